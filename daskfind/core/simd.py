@@ -50,6 +50,11 @@ def _call(builder: Any, name: str, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), args)
 
 
+def _repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The 64 values from `array[index]` on. The last axis must be contiguous and long enough."""
@@ -83,12 +88,13 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
+    return _lanes(types.float32), lambda _, builder, __, args: _repeated(builder, *args)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANES)(None))
 
-    return _lanes(types.float32), generate
+@intrinsic
+def magnitude(_: Any, vector: Any) -> Any:
+    """The absolute values."""
+    return _lanes(vector), lambda _, builder, __, args: _call(builder, "fabs", *args)
 
 
 @intrinsic
@@ -108,6 +114,12 @@ def exceeds(_: Any, vector: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The greater of each two lanes; that of `b` where `a` is NaN."""
+    return _lanes(a, b), lambda _, builder, __, args: builder.select(builder.fcmp_ordered(">", *args), *args)
+
+
+@intrinsic
 def keep(_: Any, vector: Any, word: Any) -> Any:
     """The lanes whose bit is set in `word`; zero in the others."""
 
@@ -115,6 +127,18 @@ def keep(_: Any, vector: Any, word: Any) -> Any:
         return builder.select(builder.bitcast(args[1], ir.VectorType(ir.IntType(1), LANES)), args[0], _VECTOR(None))
 
     return _lanes(vector, types.int64), generate
+
+
+@intrinsic
+def tagged(_: Any, vector: Any, tag: Any) -> Any:
+    """Each value with `tag` in place of its lowest byte."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = ir.VectorType(_INT, LANES)
+        rest = builder.and_(builder.bitcast(args[0], words), words([~0xFF] * LANES))
+        return builder.bitcast(builder.or_(rest, _repeated(builder, args[1])), _VECTOR)
+
+    return _lanes(vector, types.int32), generate
 
 
 @intrinsic

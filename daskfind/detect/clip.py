@@ -1,120 +1,104 @@
-"""Numba kernels that sum along the spectrum and clip, and that replace detected voxels."""
+"""Numba kernels that sum along the spectrum and clip."""
 
-import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from daskfind.config.search import MAX_SPECTRAL_KERNEL
 from daskfind.core.jit import jit
-from daskfind.core.simd import LANES, exceeds, load, lowest_bit, prefetch, splat, store
-from daskfind.detect.steps import KERNEL_BITS
+from daskfind.core.scratch import scratch
+from daskfind.core.simd import LANES, exceeds, fma, keep, larger, load, magnitude, prefetch, splat, store, tagged
+from daskfind.detect.steps import Step
+
+_BOXCAR = np.dtype([("number", "i8"), ("width", "i8"), ("below", "i8"), ("share", "f4"), ("threshold", "f4")])
+"""A step's kernel; its channels, those of them below its centre, and each one's weight; its threshold."""
+_ROUNDING = 2.0**-21
+"""The most that a mean from running totals can be wrong, as a share of the largest total so far."""
 
 
-@jit
-def clip_rows(
+def clip(
     smoothed: np.ndarray,
     region: tuple,
-    first_channel: int,
-    steps: np.ndarray,
+    steps: Sequence[Step],
     noise: np.ndarray,
     valid: np.ndarray,
     mask: np.ndarray,
     peaks: np.ndarray,
 ) -> None:
-    """Set the bits of `mask` where a boxcar mean of `smoothed` exceeds its threshold, and raise the `peaks` there.
+    """Set the bits of `mask` where a step's boxcar mean of `smoothed` exceeds its threshold, and raise `peaks` there.
 
-    `region` is the ranges of channels, rows and words. `steps` has a row (number, width, threshold) for each boxcar,
-    and `noise` an array of (z, 1, 1) or of the data's shape. All boxcars see a row while it is in the cache.
-
-    The cube's channels are cut into segments of the boxcar's width, counted from its channel 0. Any boxcar is then
-    the tail of one segment plus the head of the next: three additions a voxel for every width, in an order that
-    does not depend on where the block starts.
+    `region` is the ranges of channels, rows and words. `noise` has an array of (z, 1, 1), or of the data's shape, for
+    each step; steps come in order of width. Running totals give any boxcar for one subtraction, but their last digits depend on where the block
+    starts. So they only point to the few voxels that may pass, and those are summed again in a fixed order.
     """
-    channels, rows, words = region
-    nz, local = len(smoothed), noise.shape[3] > 1
-    tails, snr = np.empty((MAX_SPECTRAL_KERNEL, LANES), np.float32), np.empty(LANES, np.float32)
-    for y in range(rows[0], rows[1]):
-        for k in range(len(steps)):
-            number, width = int(steps[k, 0]), int(steps[k, 1])
-            below, limit = width // 2, splat(steps[k, 2] * width)
-            low, high = channels[0] - below, channels[1] - below
-            for segment in range(low - (low + first_channel) % width, high, width):
-                start = max(segment, low)
-                for word in range(words[0], words[1]):
-                    x, tail, head = word * LANES, splat(0.0), splat(0.0)
-                    for z in range(segment + width - 1, start - 1, -1):
-                        if 0 <= z < nz:
-                            tail = tail + load(smoothed, (z, y, x))
-                            if k == 0:
-                                prefetch(smoothed, (z, y + 1, x))
-                        store(tails, (z - segment, 0), tail)
-                    for z in range(segment, min(segment + width, high)):
-                        if z >= start:
-                            total, at = head + load(tails, (z - segment, 0)), z + below
-                            sigma = load(noise, (k, at, y, x)) if local else splat(noise[k, at, 0, 0])
-                            hits = exceeds(total, sigma * limit)
-                            if hits:
-                                hits &= valid[at, y, word]
-                                if peaks.size:
-                                    store(snr, (0,), total / (sigma * splat(width)))
-                                    _raise_peaks(peaks[at, y], x, hits, mask[at, y, word], snr, number)
-                                mask[at, y, word] |= hits
-                        if 0 <= z + width < nz:
-                            head = head + load(smoothed, (z + width, y, x))
+    boxcars = [(s.number, s.kernel.width, s.kernel.reach[0], 1 / s.kernel.width, s.threshold) for s in steps]
+    reach, (first, last) = max(step.kernel.reach[0] for step in steps), region[0]
+    totals = scratch("totals", (last - first + 2 * reach + 1, LANES))
+    _clip(smoothed, region, np.array(boxcars, _BOXCAR), reach, noise, valid, mask, peaks, totals)
 
 
 @jit
-def _raise_peaks(peaks: np.ndarray, x: int, hits: int, known: int, snr: np.ndarray, number: int) -> None:
-    """The peaks of voxels that are not yet `known` hold rubbish."""
-    while hits:
-        i = lowest_bit(hits)
-        hits &= hits - 1
-        peak = np.float32(abs(snr[i])).view(np.uint32) & ~KERNEL_BITS | number
-        if not known >> i & 1 or peak > peaks[x + i]:
-            peaks[x + i] = peak
-
-
-def replace(data: np.ndarray, words: np.ndarray, bits: np.ndarray, value: float) -> np.ndarray:
-    """In flat `data`, set these `bits` of these `words` to `value`, with their own sign, and return what they were."""
-    originals = np.empty(np.bitwise_count(bits.view(np.uint64)).sum(), np.float32)
-    _exchange(data, words, bits, originals, value)
-    return originals
-
-
-def restore(data: np.ndarray, words: np.ndarray, bits: np.ndarray, originals: np.ndarray) -> None:
-    """Undo `replace`."""
-    _exchange(data, words, bits, originals, math.nan)
-
-
-@jit
-def _exchange(data: np.ndarray, words: np.ndarray, bits: np.ndarray, kept: np.ndarray, value: float) -> None:
-    count = 0
-    for n in range(len(words)):
-        left = bits[n]
-        while left:
-            i = words[n] * LANES + lowest_bit(left)
-            left &= left - 1
-            kept[count], data[i] = data[i], kept[count] if math.isnan(value) else math.copysign(value, data[i])
-            count += 1
-
-
-@jit
-def replace_smoothed(
-    smoothed: np.ndarray, data: np.ndarray, weights: np.ndarray, words: np.ndarray, bits: np.ndarray, value: float
+def _clip(
+    smoothed: np.ndarray,
+    region: tuple,
+    boxcars: np.ndarray,
+    reach: int,
+    noise: np.ndarray,
+    valid: np.ndarray,
+    mask: np.ndarray,
+    peaks: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """Correct `smoothed` for replacing these `bits` of these `words` of the `data`.
+    """One vector of spectra at a time, so that all boxcars find its totals in the nearest cache."""
+    (first, last), rows, words = region
+    nz, start = len(smoothed), first - reach
 
-    Smoothing is linear and the mask sparse, so this costs far less than smoothing again.
-    """
-    _, ny, nx = data.shape
-    radius = len(weights) // 2
-    for n in range(len(words)):
-        z, y, left = words[n] * LANES // (ny * nx), words[n] * LANES // nx % ny, bits[n]
-        while left:
-            x = words[n] * LANES % nx + lowest_bit(left)
-            left &= left - 1
-            change = np.float32(math.copysign(value, data[z, y, x])) - data[z, y, x]
-            for v in range(max(y - radius, 0), min(y + radius + 1, ny)):
-                part = weights[v - y + radius] * change
-                for u in range(max(x - radius, 0), min(x + radius + 1, nx)):
-                    smoothed[z, np.uint64(v), np.uint64(u)] += weights[np.uint64(u - x + radius)] * part
+    def sigma(k: int, z: int, y: int, x: int) -> Any:
+        return load(noise, (k, z, y, x)) if noise.shape[3] > 1 else splat(noise[k, z, 0, 0])
+
+    def rough_excess(k: int, z: int, y: int, x: int) -> Any:
+        low = z - boxcars[k].below - start
+        total = load(totals, (low + boxcars[k].width, 0)) - load(totals, (low, 0))
+        return fma(magnitude(total), splat(boxcars[k].share), sigma(k, z, y, x) * splat(-boxcars[k].threshold))
+
+    def may_pass(excess: Any, largest: Any) -> int:
+        return exceeds(larger(fma(largest, splat(_ROUNDING), larger(excess, splat(-3e38))), splat(0.0)), splat(0.0))
+
+    def decide(z: int, y: int, x: int, largest: Any) -> None:
+        """Sum outwards from the centre, so that each boxcar carries on from the narrower ones."""
+        total, count, known = splat(0.0), 0, mask[z, y, x // LANES]
+        for k in range(len(boxcars)):
+            if not may_pass(rough_excess(k, z, y, x), largest):
+                continue
+            for n in range(count, boxcars[k].width):
+                channel = z + (n // 2 if n % 2 == 0 else -n // 2)
+                if 0 <= channel < nz:
+                    total = total + load(smoothed, (channel, y, x))
+            count = boxcars[k].width
+            snr = magnitude(total) / (sigma(k, z, y, x) * splat(count))
+            hits = exceeds(snr, splat(boxcars[k].threshold)) & valid[z, y, x // LANES]
+            if peaks.size:
+                before = keep(load(peaks, (z, y, x)), known)  # the others hold rubbish
+                store(peaks, (z, y, x), larger(keep(tagged(snr, boxcars[k].number), hits), before))
+            known |= hits
+        mask[z, y, x // LANES] = known
+
+    left, right = words[0] * LANES, words[1] * LANES
+    for y in range(rows[0], rows[1]):
+        for x in range(left, right, LANES):
+            next_y, next_x = (y, x + LANES) if x + LANES < right else (y + 1, left)
+            total = largest = splat(0.0)
+            for z in range(start - reach - 1, last):
+                ahead = z + reach + 1
+                store(totals, (ahead - start, 0), total)
+                if 0 <= ahead < nz:
+                    total = total + load(smoothed, (ahead, y, x))
+                    largest = larger(magnitude(total), largest)
+                    prefetch(smoothed, (ahead, next_y, next_x))
+                if z < first:
+                    continue
+                excess = splat(-3e38)
+                for k in range(len(boxcars)):
+                    excess = larger(rough_excess(k, z, y, x), excess)
+                if may_pass(excess, largest):
+                    decide(z, y, x, largest)

@@ -9,7 +9,8 @@ from daskfind.core.scratch import scratch
 from daskfind.core.simd import LANES
 from daskfind.core.window import Window
 from daskfind.detect import bits
-from daskfind.detect.clip import clip_rows, replace, replace_smoothed, restore
+from daskfind.detect.clip import clip
+from daskfind.detect.replacement import replace, replace_smoothed, restore
 from daskfind.detect.smooth import SLAB_VOXELS, read_padded, smooth_sky
 from daskfind.detect.steps import Found, Search, Step
 
@@ -84,8 +85,8 @@ class _Block:
     def clip(self, smoothed: np.ndarray, steps: Sequence[Step], place: int) -> None:
         """Clip only the region that later steps still need, which shrinks towards the core."""
         region = self.spans(self.search.around(self.core, place))
-        rules = np.array([(step.number, step.kernel.width, step.threshold) for step in steps], np.float64)
-        clip_rows(smoothed, region, self.window.start[0], rules, self.noise(steps), self.valid, self.mask, self.peaks)
+        steps = sorted(steps, key=lambda step: step.kernel.width)
+        clip(smoothed, region, steps, self.noise(steps), self.valid, self.mask, self.peaks)
 
     def noise(self, steps: Sequence[Step]) -> np.ndarray:
         if not steps[0].is_local:
