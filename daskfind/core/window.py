@@ -25,6 +25,10 @@ class Window:
         return cls((0, 0, 0), triple(shape))
 
     @classmethod
+    def voxel(cls, place: Iterable[int]) -> "Window":
+        return cls.whole((1, 1, 1)).shifted(place)
+
+    @classmethod
     def around(cls, windows: Sequence["Window"]) -> "Window":
         """The smallest window that holds them all."""
         starts, stops = zip(*(w.start for w in windows), strict=True), zip(*(w.stop for w in windows), strict=True)

@@ -16,6 +16,7 @@ import numpy as np
 from astropy.io import fits
 from numba import types
 
+from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple, Window, triple
@@ -135,19 +136,16 @@ class FitsReader:
 
     def __call__(self, window: Window, out: np.ndarray) -> None:
         layout = self.layout
-        plain = (layout.dtype, layout.scale, layout.zero) == (">f4", 1, 0)
-        if plain and layout.strides[2] == out.strides[2] == 4 and min(out.strides) > 0:
+        if (layout.dtype, layout.scale, layout.zero, layout.strides[2]) == (">f4", 1, 0, 4):
             return self._read_plain(window, out)
         for start, stop, part in layout.pieces(window, out, gap=_HUGE_PAGE):
             layout.decode(mapped(self.path, start, stop), part)
 
     def _read_plain(self, window: Window, out: np.ndarray) -> None:
         """What nearly every survey writes is worth a path of its own: mapping pages costs more than copying them."""
-        size = 1 + sum((n - 1) * step // 4 for n, step in zip(out.shape, out.strides, strict=True))
-        flat = np.lib.stride_tricks.as_strided(out, (size,), (4,)).view(np.uint32)
-        steps = out.strides[0] // 4, out.strides[1] // 4
-        with self.path.open("rb", buffering=0) as file:
-            if not _read_floats(file.fileno(), self.layout.start(window), self.layout.strides, flat, steps, out.shape):
+        start, strides = self.layout.start(window), self.layout.strides
+        with self.path.open("rb", buffering=0) as file, flattened(out) as (flat, steps):
+            if not _read_floats(file.fileno(), start, strides, flat.view(np.uint32), steps, out.shape):
                 raise DaskfindError(f"{self.path} is truncated, or cannot be read")
 
 

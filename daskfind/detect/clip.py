@@ -27,9 +27,10 @@ def clip(
 ) -> None:
     """Set the bits of `mask` where a step's boxcar mean of `smoothed` exceeds its threshold, and raise `peaks` there.
 
-    `region` is the ranges of channels, rows and words. `noise` has an array of (z, 1, 1), or of the data's shape, for
-    each step; steps come in order of width. Running totals give any boxcar for one subtraction, but their last digits depend on where the block
-    starts. So they only point to the few voxels that may pass, and those are summed again in a fixed order.
+    `region` is the ranges of channels, rows and words. The `steps` come in order of width, and `noise` has an array of
+    (z, 1, 1), or of the data's shape, for each. Running totals give any boxcar for one subtraction, but their last
+    digits depend on where the block starts. So they only point to the few voxels that may pass, and those are summed
+    again in a fixed order.
     """
     boxcars = [(s.number, s.kernel.width, s.kernel.reach[0], 1 / s.kernel.width, s.threshold) for s in steps]
     reach, (first, last) = max(step.kernel.reach[0] for step in steps), region[0]

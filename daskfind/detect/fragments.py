@@ -4,13 +4,14 @@ import numpy as np
 
 from daskfind.core.jit import jit
 from daskfind.detect.steps import Found
+from daskfind.mask import BOUNDS
 
 _LEAST = ("first", "x_min", "y_min", "z_min", "f_min")
 _GREATEST = ("x_max", "y_max", "z_max", "f_max", "peak")
 _SUMMED = ("n_pix", "f_sum", "f2", "f3", "f4", "w", "wx", "wy", "wz", "wxx", "wxy", "wyy")
-_INTEGER = {"first": np.int64, "n_pix": np.int64, "peak_at": np.int64, "peak": np.uint32} | {
-    f"{axis}_{end}": np.int32 for axis in "xyz" for end in ("min", "max")
-}
+_INTEGER = {"first": np.int64, "n_pix": np.int64, "peak_at": np.int64, "peak": np.uint32} | dict.fromkeys(
+    BOUNDS, np.int32
+)
 FRAGMENT = np.dtype(
     [(name, _INTEGER.get(name, np.float64)) for name in (*_LEAST, *_GREATEST, *_SUMMED, "peak_at")], align=True
 )

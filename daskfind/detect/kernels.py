@@ -35,7 +35,7 @@ class Kernel:
         weights = _repeated_boxcar(sigma) if self.boxes else _gaussian(sigma)
         return (weights / weights.sum()).astype(np.float32)
 
-    @property
+    @cached_property
     def reach(self) -> Triple:
         """How far the kernel looks from its centre. An even boxcar has its extra channel below, as in SciPy."""
         return self.width // 2, len(self.weights) // 2, len(self.weights) // 2
@@ -101,8 +101,7 @@ def _widths_for(cube: Cube) -> list[int]:
 
 def halo_of(kernels: Sequence[Kernel], *, chained: bool) -> Triple:
     """The margin that kernels need: side by side the widest one's, `chained` by replacement their sum."""
-    reaches = np.array([(0, 0, 0), *(kernel.reach for kernel in kernels)])
-    return triple(reaches.sum(axis=0) if chained else reaches.max(axis=0))
+    return triple(map(sum if chained else max, zip((0, 0, 0), *(kernel.reach for kernel in kernels), strict=True)))
 
 
 def split_passes(kernels: Sequence[Kernel], *, chained: bool) -> list[range]:

@@ -16,6 +16,7 @@ import numpy as np
 
 from daskfind.config import Config
 from daskfind.config.schema import Changes
+from daskfind.core.arrays import look_up
 from daskfind.core.files import remove
 from daskfind.core.lazy import lazy_array
 from daskfind.core.summary import html_summary
@@ -121,8 +122,7 @@ def _labels(merged: Merged, candidates: Candidates, window: Window) -> np.ndarra
         firsts, runs["label"], before = merged.owners(block)[runs["label"] - 1], 0, 0
         for rows in candidates:
             if len(rows) and (near := (firsts >= rows["first"][0]) & (firsts <= rows["first"][-1])).any():
-                place = np.searchsorted(rows["first"], firsts[near])
-                runs["label"][near] = (before + place + 1) * (rows["first"][place] == firsts[near])
+                runs["label"][near] = look_up(rows["first"], before + 1 + np.arange(len(rows)), firsts[near])
             before += len(rows)
         labels += paint(runs, window)
     return labels

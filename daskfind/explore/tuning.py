@@ -10,9 +10,11 @@ import numpy as np
 from astropy.table import Table
 
 from daskfind.config.schema import Changes
+from daskfind.core.arrays import columns_of
 from daskfind.core.errors import DaskfindError
 from daskfind.core.summary import html_summary
 from daskfind.execution.store import Workspace
+from daskfind.mask import moved
 from daskfind.measure.catalogue import pixel_origin
 from daskfind.merge import Candidates
 from daskfind.plan import Plan
@@ -28,12 +30,8 @@ def some_candidates(plan: Plan, rated: Rated, choose: Callable[[np.ndarray, np.n
         chosen = choose(rows, rated.rel(index))
         kept.append(rows[chosen])
         rels.append(rated.rel(index)[chosen])
-    table = Table(np.concatenate(kept))
-    table["rel"] = np.concatenate(rels)
-    for axis, start in zip("zyx", pixel_origin(plan.prepared.measured, plan.config.measure), strict=True):
-        for name in axis, f"{axis}_min", f"{axis}_max":
-            table[name] += start
-    return table
+    columns = columns_of(np.concatenate(kept)) | {"rel": np.concatenate(rels)}
+    return Table(moved(columns, pixel_origin(plan.prepared.measured, plan.config.measure)))
 
 
 class Tuning:

@@ -51,7 +51,7 @@ def with_galaxies(galaxies: Galaxies, baseline: Run) -> Cube:
     if given.gain:
         gain = open_map(given.gain, baseline.cube)
         for galaxy in rows:
-            voxel = Window.whole((1, 1, 1)).shifted(round(galaxy[axis]) for axis in "zyx")
+            voxel = Window.voxel(round(galaxy[axis]) for axis in "zyx")
             galaxy["flux"] *= gain.read(voxel).item()
     reader = _Adding(cube.reader, replace(galaxies, rows=rows), baseline.cube.origin)
     return cube.with_reader(reader, token=rows.tobytes())

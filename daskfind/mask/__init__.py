@@ -1,19 +1,39 @@
 """The sparse mask: runs of voxels along x, stored block by block."""
 
+from daskfind.mask.batches import Batches
+from daskfind.mask.boxes import BOUNDS, bounds, boxes, extents, moved
 from daskfind.mask.link import components, link_runs
-from daskfind.mask.runs import RUN, clip, find_runs, paint, raster_order, refuse_crowding
-from daskfind.mask.stored import Mask, Sources, bounds
+from daskfind.mask.runs import (
+    RUN,
+    clip,
+    find_runs,
+    joined,
+    paint,
+    raster_key,
+    raster_order,
+    refuse_crowding,
+    silhouette,
+)
+from daskfind.mask.stored import Mask, Sources
 
 __all__ = [
+    "BOUNDS",
     "RUN",
+    "Batches",
     "Mask",
     "Sources",
     "bounds",
+    "boxes",
     "clip",
     "components",
+    "extents",
     "find_runs",
+    "joined",
     "link_runs",
+    "moved",
     "paint",
+    "raster_key",
     "raster_order",
     "refuse_crowding",
+    "silhouette",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from daskfind.config.search import Link
 from daskfind.core.jit import jit
+from daskfind.mask.runs import raster_key
 
 
 @cache
@@ -65,9 +66,9 @@ def _join_neighbours(runs: np.ndarray, offsets: np.ndarray, parent: np.ndarray) 
         dz, dy, reach = offsets[o, 0], offsets[o, 1], offsets[o, 2]
         ahead = 0
         for i in range(len(runs)):
-            row = ((runs[i]["z"] + dz) << 42) + ((runs[i]["y"] + dy) << 21)
+            row = raster_key(runs[i]["z"] + dz, runs[i]["y"] + dy, 0)
             for j in range(ahead, len(runs)):
-                other = (np.int64(runs[j]["z"]) << 42) + (np.int64(runs[j]["y"]) << 21)
+                other = raster_key(runs[j]["z"], runs[j]["y"], 0)
                 if other + runs[j]["x1"] + reach <= row + runs[i]["x0"]:
                     ahead = j + 1
                 elif other + runs[j]["x0"] < row + runs[i]["x1"] + reach:

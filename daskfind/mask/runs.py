@@ -1,6 +1,10 @@
 """Runs of voxels along x, and their conversion from and to dense arrays."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
+from numba.extending import register_jitable
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
@@ -8,6 +12,7 @@ from daskfind.core.window import Window
 
 RUN = np.dtype([(name, np.int32) for name in ("z", "y", "x0", "x1", "label")])
 """The voxels from x0 up to, but not including, x1, in the cube's coordinates. Arrays of runs are in raster order."""
+_BYTES = np.dtype((np.void, RUN.itemsize))
 
 
 def clip(runs: np.ndarray, window: Window) -> np.ndarray:
@@ -24,18 +29,26 @@ def paint(runs: np.ndarray, window: Window) -> np.ndarray:
     return labels
 
 
+def silhouette(runs: np.ndarray, window: Window) -> np.ndarray:
+    """The runs of a window seen along the spectrum: for each pixel (y, x), the label in its highest channel."""
+    flat = runs.copy()
+    flat["z"] = 0
+    return paint(flat, Window((0, *window.start[1:]), (1, *window.stop[1:])))[0]
+
+
 def find_runs(labels: np.ndarray, window: Window) -> np.ndarray:
     """The runs of equal, non-zero values in an array that holds `window`."""
-    z, y, x = np.nonzero(labels)
-    label = labels[z, y, x]
-    starts = np.ones(len(x) + 1, bool)
-    starts[1:-1] = (np.diff(x) != 1) | (np.diff(y) != 0) | (np.diff(z) != 0) | (label[1:] != label[:-1])
-    first, last = starts[:-1], starts[1:]
-    runs = np.empty(np.count_nonzero(first), RUN)
-    z0, y0, x0 = window.start
-    runs["z"], runs["y"], runs["x0"], runs["x1"] = z[first] + z0, y[first] + y0, x[first] + x0, x[last] + x0 + 1
-    runs["label"] = label[first]
+    labels = np.require(labels, np.int32, ["C", "W"])
+    runs = np.empty(_find(labels, window.start, np.empty(0, RUN)), RUN)
+    _find(labels, window.start, runs)
     return runs
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+    """Several arrays of runs as one."""
+    # As plain bytes, which NumPy copies many times sooner than fields.
+    runs = np.concatenate([part.view(_BYTES) for part in (np.empty(0, RUN), *parts)])
+    return runs.take(raster_order(runs.view(RUN))).view(RUN)
 
 
 def refuse_crowding(count: int, window: Window) -> None:
@@ -46,8 +59,13 @@ def refuse_crowding(count: int, window: Window) -> None:
 
 def raster_order(runs: np.ndarray) -> np.ndarray:
     """The indices that sort runs."""
-    row = runs["z"].astype(np.int64) << 42 | runs["y"].astype(np.int64) << 21
-    return np.argsort(row | runs["x0"], kind="stable")
+    return np.argsort(raster_key(runs["z"], runs["y"], runs["x0"]), kind="stable")
+
+
+@register_jitable
+def raster_key(z: Any, y: Any, x: Any) -> Any:
+    """One number that sorts like (z, y, x), of numbers or arrays, inside Numba kernels too."""
+    return z * np.int64(2**42) + y * np.int64(2**21) + x
 
 
 def _readonly(runs: np.ndarray) -> np.ndarray:
@@ -60,19 +78,39 @@ def _readonly(runs: np.ndarray) -> np.ndarray:
 @jit
 def _clip(runs: np.ndarray, start: tuple, stop: tuple, kept: np.ndarray) -> int:
     """Counts the overlapping runs, and fills `kept` unless it is empty."""
-    low, high = 0, len(runs)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if runs[middle]["z"] < start[0] else (low, middle)
+    count = at = 0
+    for z in range(start[0], stop[0]):
+        high, first = len(runs), raster_key(z, start[1], 0)
+        while at < high:
+            middle = (at + high) // 2
+            at, high = (middle + 1, high) if raster_key(runs[middle].z, runs[middle].y, 0) < first else (at, middle)
+        for run in runs[at:]:
+            if run.z > z or run.y >= stop[1]:
+                break
+            if run.x0 < stop[2] and run.x1 > start[2]:
+                if len(kept):
+                    kept[count] = run
+                    kept[count].x0, kept[count].x1 = max(run.x0, start[2]), min(run.x1, stop[2])
+                count += 1
+    return count
+
+
+@jit
+def _find(labels: np.ndarray, start: tuple, runs: np.ndarray) -> int:
+    """Counts the runs, and fills `runs` unless it is empty."""
     count = 0
-    for run in runs[low:]:
-        if run["z"] >= stop[0]:
-            break
-        if start[1] <= run["y"] < stop[1] and run["x0"] < stop[2] and run["x1"] > start[2]:
-            if len(kept):
-                kept[count] = run
-                kept[count]["x0"], kept[count]["x1"] = max(run["x0"], start[2]), min(run["x1"], stop[2])
-            count += 1
+    for z in range(labels.shape[0]):
+        for y in range(labels.shape[1]):
+            before = 0
+            for x in range(labels.shape[2]):
+                label = labels[z, y, x]
+                if label and len(runs):
+                    run = runs[count - (label == before)]
+                    if label != before:
+                        run.z, run.y, run.x0, run.label = z + start[0], y + start[1], x + start[2], label
+                    run.x1 = x + start[2] + 1
+                count += (label != 0) & (label != before)
+                before = label
     return count
 
 

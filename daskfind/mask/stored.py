@@ -6,7 +6,7 @@ import numpy as np
 
 from daskfind.core.window import Grid, Window
 from daskfind.execution.store import Stored
-from daskfind.mask.runs import RUN, clip, paint, raster_order
+from daskfind.mask.runs import clip, joined, paint
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,7 @@ class Mask:
     def runs(self, window: Window) -> np.ndarray:
         """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
         parts = [clip(self.stored.load(block, self.name), window) for block in self.grid.touching(window)]
-        if len(parts) == 1:
-            return parts[0]
-        runs = np.concatenate([np.empty(0, RUN), *parts])
-        return runs[raster_order(runs)]
+        return parts[0] if len(parts) == 1 else joined(parts)
 
     def read(self, window: Window) -> np.ndarray:
         """The labels in a window as an int32 array, 0 outside sources."""
@@ -40,9 +37,3 @@ class Sources:
 
     table: np.ndarray
     mask: Mask
-
-
-def bounds(row: np.void) -> Window:
-    """The smallest window around a source or a candidate."""
-    (z0, y0, x0), (z1, y1, x1) = ([int(row[f"{axis}_{end}"]) for axis in "zyx"] for end in ("min", "max"))
-    return Window((z0, y0, x0), (z1 + 1, y1 + 1, x1 + 1))

@@ -8,18 +8,16 @@ from astropy.table import Column, Table
 
 from daskfind.config import Config
 from daskfind.config.output import Measure
-from daskfind.core.arrays import columns_of, structured
+from daskfind.core.arrays import Columns, columns_of, structured
 from daskfind.core.window import Triple
 from daskfind.cube import Axes, Cube
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Mask, Sources, bounds
-from daskfind.mask.batches import Batches, extents
+from daskfind.mask import Batches, Mask, Sources, bounds, extents, moved
 from daskfind.measure import parameters
 from daskfind.measure.calibration import Calibration
-from daskfind.measure.columns import COLUMNS, PIXEL_COLUMNS, Flag
+from daskfind.measure.columns import COLUMNS, Flag
 from daskfind.measure.names import source_names
-from daskfind.measure.parameters import Columns
-from daskfind.measure.patch import neighbourhood, patches
+from daskfind.measure.patch import patches
 from daskfind.measure.sums import CHANNEL, SOURCE, add_source
 
 _FRAME_KEYS = ("RADESYS", "EQUINOX", "SPECSYS", "RESTFRQ")
@@ -28,27 +26,26 @@ _FRAME_KEYS = ("RADESYS", "EQUINOX", "SPECSYS", "RESTFRQ")
 def measure(work: Workspace, cube: Cube, sources: Sources, config: Config) -> Table:
     """The catalogue of `sources`, measured on `cube`. Its `meta` holds the frame, as FITS keywords, and `warnings`."""
     settings, axes = config.measure, cube.axes
-    order = np.argsort(neighbourhood(sources.table), kind="stable")
-    batches = Batches.declare(work, "boxes", sources.table[order])
+    batches = Batches.declare(work, "boxes", sources.table)
     task = partial(_measure_batch, cube, sources.mask, batches, settings)
     depends = [cube.fingerprint, sources.mask, batches.stored, settings.physical]
     stored = work.declare("measure", task, len(batches), depends=depends)
     work.compute()
 
-    measured = stored.gather("sources")[np.argsort(order)]
+    measured = stored.gather("sources")[batches.places]
     columns = columns_of(sources.table) | columns_of(measured)
     columns["fill"] = columns["n_pix"] / extents(sources.table).prod(axis=0)
+    calibration = Calibration(axes, cube.shape[0], settings)
     if "correlated" in columns:  # measured from the noise itself, in place of the beam's area
-        assumed = Calibration(axes, cube.shape[0], settings).correlated[columns["z_peak"]]
+        assumed = calibration.correlated[columns["z_peak"]]
         columns["err_f_sum"] = columns["err_f_sum"] * np.sqrt(columns["correlated"] / assumed)
     columns["flag"] = columns["flag"] | _edge_flags(sources.table, cube.shape)
     columns |= _coordinates(columns, axes) if settings.wcs else {}
     lon, lat = (columns.get(name, np.full(len(measured), np.nan)) for name in axes.sky_names)
     columns["name"] = source_names(settings.prefix, columns["id"], lon, lat, axes)
-    for axis, start in zip("zyx", pixel_origin(cube, settings), strict=True):
-        columns |= {name: columns[name] + start for name in PIXEL_COLUMNS[axis]}
+    columns = moved(columns, pixel_origin(cube, settings))
 
-    units, header = Calibration(axes, cube.shape[0], settings).units, axes.header
+    units, header = calibration.units, axes.header
     meta = {key: header[key] for key in _FRAME_KEYS if key in header} | {"warnings": list(axes.warnings)}
     return Table([_described(name, columns[name], units) for name in COLUMNS if name in columns], meta=meta)
 
@@ -63,12 +60,9 @@ def _measure_batch(cube: Cube, mask: Mask, batches: Batches, settings: Measure, 
     calibration = Calibration(cube.axes, cube.shape[0], settings)
     sums = np.zeros(len(boxes), SOURCE)
     channels = np.zeros((len(boxes), extents(boxes)[0].max(initial=1)), CHANNEL)
-    cells, labels = neighbourhood(boxes), boxes["id"].tolist()
-    for cell in np.unique(cells):
-        rows = {n: bounds(boxes[n]) for n in np.flatnonzero(cells == cell).tolist()}
-        surroundings = patches(cube, mask, [box.grown((1, 1, 1)) for box in rows.values()], calibration.scale)
-        for (n, box), patch in zip(rows.items(), surroundings, strict=True):
-            add_source(patch, box, labels[n], sums[n : n + 1], channels[n])
+    surroundings = patches(cube, mask, [bounds(box).grown((1, 1, 1)) for box in boxes], calibration.scale)
+    for n, (box, patch) in enumerate(zip(boxes, surroundings, strict=True)):
+        add_source(patch, bounds(box), int(box["id"]), sums[n : n + 1], channels[n])
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = _finalised(boxes, sums, channels, calibration)
     return {"sources": structured({name: _finite(values) for name, values in columns.items()})}
@@ -95,8 +89,7 @@ def _finalised(boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibr
         "err_f_sum": rms * np.sqrt(flux_variance.sum(axis=1)),
         "snr": sign * sums["powers"][:, 1] / (rms * np.sqrt((count * calibration.beam_area[z]).sum(axis=1))),
     }
-    for axis, names in PIXEL_COLUMNS.items():
-        columns |= {name: columns[name] + boxes[f"{axis}_min"] for name in names if name in columns}
+    columns = moved(columns, (boxes[f"{axis}_min"] for axis in "zyx"))
     channel_width = np.interp(columns["z_w50"], np.arange(len(calibration.width)), calibration.width)
     return columns | {name: columns[name] * channel_width for name in ("w20", "w50", "wm50")}
 

@@ -103,6 +103,3 @@ COLUMNS = {
     **{f"z_{w}": Column("pix", "pos.cartesian.z", f"Channel at the middle of {w}") for w in ("w50", "wm50")},
     "peak_snr": Column("", "stat.snr;stat.max", "Highest signal-to-noise ratio in any smoothed cube"),
 }
-
-PIXEL_COLUMNS = {axis: [name for name in COLUMNS if name.split("_")[0] == axis] for axis in "zyx"}
-"""The columns that hold a position along each axis."""

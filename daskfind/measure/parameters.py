@@ -5,7 +5,7 @@ Arrays by channel have shape (sources, channels), and are zero beyond each sourc
 
 import numpy as np
 
-Columns = dict[str, np.ndarray]
+from daskfind.core.arrays import Columns
 
 
 def voxel_statistics(sums: np.ndarray) -> Columns:

@@ -1,19 +1,19 @@
 """A box of the cube with its mask, in pieces of bounded size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from daskfind.core.window import Grid, Triple, Window, triple
+from daskfind.core.gather import read_each
+from daskfind.core.window import Grid, Triple, Window
 from daskfind.cube import Cube
 from daskfind.mask import Mask
 
 PIECE_VOXELS = 2**22
 STRIP_PIXELS = 2**18
 _COLUMN_WIDTH = 256  # wide enough for the rows of a FITS file, narrow enough for Zarr's chunks
-_NEIGHBOURHOOD = (32, 64, 512)
-_READ_VOXELS = 2**18  # starting a read costs about as much as reading this many voxels
 
 
 class Piece(NamedTuple):
@@ -22,26 +22,23 @@ class Piece(NamedTuple):
     labels: np.ndarray
 
 
+@dataclass(frozen=True)
 class Patch:
-    """The part of `window` inside the cube, with its voxels multiplied by `scale`.
+    """A window of the cube, with its voxels multiplied by `scale`.
 
-    It may be walked any number of times: a patch of one piece is read only once, or not at all if `held` covers it.
+    Get one from `patches`. It may be walked any number of times; a patch of one piece holds that `whole`.
     """
 
-    def __init__(self, cube: Cube, mask: Mask, window: Window, scale: float, held: Piece | None = None) -> None:
-        self.cube, self.mask, self.scale = cube, mask, scale
-        self.window = window & Window((0, 0, 0), cube.shape)
-        self._whole: list[Piece] = []
-        if held:
-            part = self.window.within(held.window)
-            self._whole.append(Piece(self.window, held.data[part].copy(), held.labels[part].copy()))
-        elif self.window.size <= PIECE_VOXELS:
-            self._whole.append(self._read(self.window))
+    cube: Cube
+    mask: Mask
+    window: Window
+    scale: float
+    whole: Piece | None
 
     def columns(self, *, overlap: int = 0) -> Iterable[Piece]:
         """Pieces that hold whole spectra, so that each finishes its own part of a map."""
-        if self._whole:
-            return self._whole
+        if self.whole:
+            return [self.whole]
         nz, _, nx = self.window.shape
         pixels = max(PIECE_VOXELS // nz, 1)
         width = min(nx, pixels, _COLUMN_WIDTH)
@@ -50,28 +47,23 @@ class Patch:
 
     def slabs(self) -> Iterable[Piece]:
         """Pieces in the order of a file."""
-        return self._whole or map(self._read, _cut(self.window, slab_shape(self.window.shape)))
+        return [self.whole] if self.whole else map(self._read, _cut(self.window, slab_shape(self.window.shape)))
 
     def _read(self, window: Window) -> Piece:
-        data = self.cube.read(window)
-        if self.scale != 1:
-            data *= self.scale
-        return Piece(window, data, self.mask.read(window))
+        return _piece(window, self.cube.read(window), self.mask, self.scale)
 
 
-def neighbourhood(table: np.ndarray) -> np.ndarray:
-    """A number that sources share if their boxes start close together, and that follows the order of a file."""
-    z, y, x = (table[f"{axis}_min"].astype(np.int64) // size for axis, size in zip("zyx", _NEIGHBOURHOOD, strict=True))
-    return z << 42 | y << 21 | x
+def patches(cube: Cube, mask: Mask, windows: Sequence[Window], scale: float) -> Iterator[Patch]:
+    """A patch for the part of each window that lies inside the cube."""
+    windows = [window & Window.whole(cube.shape) for window in windows]
+    for window, data in zip(windows, read_each(cube.read, windows, largest=PIECE_VOXELS), strict=True):
+        yield Patch(cube, mask, window, scale, None if data is None else _piece(window, data, mask, scale))
 
 
-def patches(cube: Cube, mask: Mask, windows: list[Window], scale: float) -> Iterator[Patch]:
-    """A patch for each window, cut from one read if the windows are so crowded that this is quicker."""
-    starts, stops = zip(*((window.start, window.stop) for window in windows), strict=True)
-    hull, held = Window(triple(np.min(starts, axis=0)), triple(np.max(stops, axis=0))), None
-    if hull.size <= min(PIECE_VOXELS, (len(windows) - 1) * _READ_VOXELS):
-        (held,) = Patch(cube, mask, hull, scale).slabs()
-    return (Patch(cube, mask, window, scale, held) for window in windows)
+def _piece(window: Window, data: np.ndarray, mask: Mask, scale: float) -> Piece:
+    if scale != 1:
+        data *= scale
+    return Piece(window, data, mask.read(window))
 
 
 def slab_shape(shape: Triple) -> Triple:

@@ -1,6 +1,7 @@
 """Moment maps, spectra and position-velocity slices as arrays, for files and figures alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import astropy.units as u
@@ -10,11 +11,10 @@ from daskfind.config import Config
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
 from daskfind.cube import Cube
-from daskfind.mask import Mask, bounds
-from daskfind.mask.batches import boxes
+from daskfind.mask import Mask, bounds, boxes
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.catalogue import pixel_origin
-from daskfind.measure.patch import Patch, strips
+from daskfind.measure.patch import Patch, patches, strips
 
 # Of one pixel: its sum, moment 0 and channels; then the flux above the threshold, its mean place and squared spread.
 _PIXEL = np.dtype([(name, float) for name in ("sum", "mom0", "chan", "weight", "mean", "squares")])
@@ -59,26 +59,29 @@ class Imager:
         beams = calibration.header_beam_area / calibration.beam_area if u.beam in voxel.bases else 1
         self._steps = calibration.step * beams
 
-    def cubelet(self, source: Any) -> "Cubelet":
-        """The surroundings of one row of the catalogue."""
-        return Cubelet(self, source)
+    def cubelets(self, sources: Any) -> Iterator["Cubelet"]:
+        """The surroundings of some rows of the catalogue."""
+        margin = self.settings.margin_z, self.settings.margin_xy, self.settings.margin_xy
+        windows = [self.box(source).grown(margin) for source in sources]
+        return map(partial(Cubelet, self), sources, self.patches(windows))
 
     def field(self, catalogue: Any, window: Window | None = None) -> Maps:
         """The maps of all sources, over a window of the cube or all of it. Only their boxes are read."""
         window = window or Window.whole(self.cube.shape)
         sources, y0 = boxes(catalogue), window.start[1] + self.origin[1]
         pixels = np.zeros(window.shape[1:], _PIXEL)
-        for source in sources[(sources["y_max"] >= y0) & (sources["y_min"] < y0 + window.shape[1])]:
-            if (part := self.box(source) & window).size:
-                self.add_moments(self.patch(part), int(source["id"]), 0.0, pixels, window)
+        near = sources[(sources["y_max"] >= y0) & (sources["y_min"] < y0 + window.shape[1])]
+        parts = {int(source["id"]): part for source in near if (part := self.box(source) & window).size}
+        for label, patch in zip(parts, self.patches(list(parts.values())), strict=True):
+            self.add_moments(patch, label, 0.0, pixels, window)
         return _maps(pixels, np.nan)
 
     def box(self, source: Any) -> Window:
         """A source's bounding box in the cube."""
         return bounds(source).shifted(-start for start in self.origin)
 
-    def patch(self, window: Window) -> Patch:
-        return Patch(self.cube, self.mask, window, self.calibration.scale)
+    def patches(self, windows: Sequence[Window]) -> Iterator[Patch]:
+        return patches(self.cube, self.mask, windows, self.calibration.scale)
 
     def add_moments(self, patch: Patch, label: int, threshold: float, pixels: np.ndarray, window: Window) -> None:
         """Add one source to `pixels`, which covers `window` on the sky."""
@@ -92,11 +95,9 @@ class Imager:
 class Cubelet:
     """One source with `output.margin_xy` and `output.margin_z` around it. Its pictures cover `window` of the cube."""
 
-    def __init__(self, imager: Imager, source: Any) -> None:
+    def __init__(self, imager: Imager, source: Any, patch: Patch) -> None:
         self.imager, self.source, self.label = imager, source, int(source["id"])
-        settings = imager.settings
-        self.patch = imager.patch(imager.box(source).grown((settings.margin_z, settings.margin_xy, settings.margin_xy)))
-        self.window = self.patch.window
+        self.patch, self.window = patch, patch.window
 
     def maps(self) -> Maps:
         return Maps(*map(np.concatenate, zip(*self.map_strips(), strict=True)))
@@ -107,7 +108,7 @@ class Cubelet:
         threshold = self.imager.settings.moment_threshold * rms if rms > 0 else 0.0
         for strip in strips(self.window.shape):
             window = strip.shifted(self.window.start)
-            patch = self.patch if window == self.window else self.imager.patch(window)
+            patch = self.patch if window == self.window else next(self.imager.patches([window]))
             pixels = np.zeros(window.shape[1:], _PIXEL)
             self.imager.add_moments(patch, self.label, threshold, pixels, window)
             yield _maps(pixels, rms)

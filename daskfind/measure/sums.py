@@ -11,9 +11,9 @@ import numpy as np
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple, Window
 from daskfind.measure.columns import Flag
-from daskfind.measure.patch import PIECE_VOXELS, Patch, Piece
+from daskfind.measure.patch import PIECE_VOXELS, Patch, Piece, patches
+from daskfind.noise import estimate
 
-MAD_TO_SIGMA = 1.482602218505602
 FEWEST_NOISE_VOXELS = 100
 NOISE_MARGIN = 5
 
@@ -54,13 +54,8 @@ def _local_noise(patch: Patch, box: Window) -> float:
     free = _free_voxels(patch, box)
     if len(free) < FEWEST_NOISE_VOXELS:
         box = box.grown([NOISE_MARGIN] * 3)
-        free = _free_voxels(Patch(patch.cube, patch.mask, box, patch.scale), box)
-    if not len(free):
-        return np.nan
-    middle = len(free) // 2
-    free.partition(middle)
-    below = free[middle] if len(free) % 2 else free[:middle].max()
-    return MAD_TO_SIGMA * (float(below) + float(free[middle])) / 2
+        free = _free_voxels(next(patches(patch.cube, patch.mask, [box], patch.scale)), box)
+    return estimate(free, "mad", "full")
 
 
 def _free_voxels(patch: Patch, box: Window) -> np.ndarray:

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from daskfind.config.search import Filter
-from daskfind.core.arrays import structured
+from daskfind.core.arrays import Columns, structured
 from daskfind.core.errors import DaskfindError
 from daskfind.detect import Finder
 from daskfind.detect.steps import KERNEL_BITS
 from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.mask import BOUNDS, extents
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000
 MAX_DETECTIONS = 500_000_000
-BOUNDS = tuple(f"{axis}_{end}" for axis in "xyz" for end in ("min", "max"))
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,8 @@ def _partition(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], i
     return {"candidates": structured(columns)}
 
 
-def _extents(detections: np.ndarray) -> list[np.ndarray]:
-    return [detections[f"{axis}_max"].astype(np.int64) - detections[f"{axis}_min"] + 1 for axis in "xyz"]
-
-
 def _passes(detections: np.ndarray, cuts: Filter) -> np.ndarray:
-    nx, ny, nz = _extents(detections)
+    nz, ny, nx = extents(detections)
     ranges = [
         (nx, cuts.min_size_xy, cuts.max_size_xy),
         (ny, cuts.min_size_xy, cuts.max_size_xy),
@@ -64,9 +60,9 @@ def _passes(detections: np.ndarray, cuts: Filter) -> np.ndarray:
     return np.all([(value >= least) & (value <= (most or np.inf)) for value, least, most in ranges], axis=0)
 
 
-def _describe(sums: np.ndarray, finder: Finder) -> dict[str, np.ndarray]:
+def _describe(sums: np.ndarray, finder: Finder) -> Columns:
     """The candidates' columns. Fluxes are plain sums in the units of the searched cube."""
-    count, (nx, ny, nz) = sums["n_pix"], _extents(sums)
+    count, (nz, ny, nx) = sums["n_pix"], extents(sums)
     x, y, z = (sums[f"w{axis}"] / sums["w"] for axis in "xyz")
     beam_area = finder.cube.axes.beam_area(sums["z_min"])
     columns = {"first": sums["first"], "x": x, "y": y, "z": z}
@@ -94,7 +90,7 @@ def _axis_ratio(sums: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.sqrt((mean + half_difference) / (mean - half_difference))
 
 
-def _flux_moments(sums: np.ndarray, rms: float) -> dict[str, np.ndarray]:
+def _flux_moments(sums: np.ndarray, rms: float) -> Columns:
     """Scatter (in units of the noise), skewness and excess kurtosis of the voxels, to six decimals; 0 for one voxel.
 
     Sums of powers cancel, so further digits would depend on the blocks.

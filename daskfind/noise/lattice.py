@@ -1,12 +1,11 @@
 """Values on a regular lattice of nodes, and their value at every voxel."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from daskfind.core.arrays import flattened
 from daskfind.core.jit import jit
 from daskfind.core.window import Grid, Window, triple
 from daskfind.execution.store import Stored
@@ -67,19 +66,6 @@ class Lattice:
         needed = Window(triple(p["lower"][0] for p in (z, y, x)), triple(p["upper"][-1] + 1 for p in (z, y, x)))
         with flattened(data) as (flat, strides):
             _apply(action, flat, strides, self.values.read(needed, layer), needed.start, factors, z, y, x)
-
-
-@contextmanager
-def flattened(data: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, int]]]:
-    """The memory of a (z, y, x) view, to change, and the steps between its channels and between its rows.
-
-    Numba vectorises loops over the rows of a flat array, but not over those of a view.
-    """
-    rows = data if data.strides[2] == data.itemsize and min(data.strides) > 0 else data.copy()
-    (nz, ny, nx), (z, y, _) = rows.shape, (stride // rows.itemsize for stride in rows.strides)
-    yield np.lib.stride_tricks.as_strided(rows, ((nz - 1) * z + (ny - 1) * y + nx,), (rows.itemsize,)), (z, y)
-    if rows is not data:
-        data[...] = rows
 
 
 @lru_cache(maxsize=32)

@@ -76,7 +76,7 @@ def source(run: Run, id: int) -> Figure:
     if not (rows := run.catalogue[run.catalogue["id"] == id]):
         raise DaskfindError(f"no source has the id {id}: the catalogue holds {len(run.catalogue)}")
     imager, row = Imager(run.cube, run.sources.mask, run.config), rows[0]
-    cubelet, figure = imager.cubelet(row), sheet(11.5, 8.6, gap=0.4)
+    (cubelet,), figure = imager.cubelets(rows), sheet(11.5, 8.6, gap=0.4)
     figure.subplots_adjust(top=0.91)
     figure.suptitle(f"{row['name']}:  S/N {row['snr']:.1f}, reliability {row['rel']:.3f}", parse_math=False)
     _draw_moments(figure, 221, imager, cubelet.maps(), cubelet.window)

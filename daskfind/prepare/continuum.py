@@ -6,12 +6,12 @@ from functools import lru_cache, partial
 import numpy as np
 
 from daskfind.config.prepare import Continuum
+from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
 from daskfind.cube import Cube
 from daskfind.execution.store import Stored, Workspace
-from daskfind.noise.lattice import flattened
 from daskfind.noise.statistics import measure_rows
 from daskfind.prepare.sky import declare_maps
 

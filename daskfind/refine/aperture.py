@@ -13,9 +13,12 @@ from daskfind.refine.resolution import Resolution
 APERTURE = np.dtype(
     [("parent", np.int64), ("z0", np.int64), ("z1", np.int64), ("pad", np.int64)]
     + [(name, np.float64) for name in ("y", "x", "yy", "xy", "xx", "radius", "snr", "peak_snr")]
+    + [("clear", bool)],
+    align=True,
 )
 """A Gaussian at (y, x) with covariance (yy, xy, xx), bright in the channels from z0 up to z1. The aperture reaches
-`radius` σ from its centre and `pad` channels further. `parent` is the id of the detection that it was found in."""
+`radius` σ from its centre and `pad` channels further. `parent` is the id of the detection that it was found in.
+`clear` says that it is known to hold no blank, which spares reading it again."""
 
 WIDEST_KMS = 700
 DISPERSION_KMS = 9
@@ -48,7 +51,7 @@ def fit_aperture(data: np.ndarray, peak: tuple[int, ...], fwhm: float, width: in
         gaussian[2:] += (np.array([usual, 0, usual]) - gaussian[2:]) / (1 + (snr / SIZE_SNR) ** 2)
     level = max(snr, 5)
     pad = round((math.sqrt(2 * math.log(level)) - 0.5) * DISPERSION_KMS / scale.kms + 0.2)
-    return np.array((0, z0, z1, pad, *gaussian, math.sqrt(2 * math.log(level**2 / BOOST)), snr, 0), APERTURE)
+    return np.array((0, z0, z1, pad, *gaussian, math.sqrt(2 * math.log(level**2 / BOOST)), snr, 0, False), APERTURE)
 
 
 def _line(spectrum: np.ndarray, z: int, width: int, scale: Resolution) -> tuple[int, int]:

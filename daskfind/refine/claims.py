@@ -11,26 +11,25 @@ import numpy as np
 from daskfind.core.arrays import columns_of
 from daskfind.core.window import Grid, Window
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import RUN, Mask, Sources, clip, find_runs, paint, raster_order
-from daskfind.mask.batches import Batches
-
-SLAB_VOXELS = 2**21
+from daskfind.mask import BOUNDS, Batches, Mask, Sources, clip, find_runs, joined, paint, raster_key
 
 
 def carried_columns(sources: Sources) -> list[str]:
-    return [name for name in columns_of(sources.table) if name != "id" and name[-4:] not in ("_min", "_max")]
+    return [name for name in columns_of(sources.table) if name not in ("id", *BOUNDS)]
 
 
 def claimed(parts: Iterable[np.ndarray]) -> Arrays:
-    """What a task that claims runs stores."""
-    runs = np.concatenate([np.empty(0, RUN), *parts])
-    return {"runs": runs[raster_order(runs)], "channels": [[runs["z"].min(initial=2**30), runs["z"].max(initial=-1)]]}
+    """What a task that claims runs stores: those, and their first and last channel and row."""
+    runs = joined(parts)
+    rows = np.array([runs["z"], runs["y"]])
+    span = rows.min(axis=1, initial=2**30), rows.max(axis=1, initial=-1)
+    return {"runs": runs, "spans": [span]}
 
 
 def settle_claims(work: Workspace, sources: Batches, claims: Stored, grid: Grid, *, priority: str) -> Sources:
     """The sources with the bounds and sizes of their new masks. One that is left without a voxel is dropped."""
-    channels = work.declare("claims", partial(_index, claims), 1, depends=[claims])
-    task = partial(_settle, claims, channels, sources, priority, grid)
+    spans = work.declare("claims", partial(_index, claims), 1, depends=[claims])
+    task = partial(_settle, claims, spans, sources, priority, grid)
     settled = work.declare("mask", task, len(grid), depends=(claims, grid))
     work.compute()
     table = sources.table.copy()
@@ -63,21 +62,19 @@ def _renumber(settled: Stored, ids: np.ndarray, block: int) -> Arrays:
 
 
 def _index(claims: Stored, _: int) -> Arrays:
-    return {"channels": claims.gather("channels")}
+    return {"spans": claims.gather("spans")}
 
 
 def _settle(claims: Stored, index: Stored, sources: Batches, priority: str, grid: Grid, block: int) -> Arrays:
-    window, (first, last) = grid[block], index.load(0, "channels").T
-    near = np.flatnonzero((first < window.stop[0]) & (last >= window.start[0])).tolist()
-    runs = np.concatenate([np.empty(0, RUN), *(clip(claims.load(task, "runs"), window) for task in near)])
-    runs = runs[raster_order(runs)]
-    row = runs["z"].astype(np.int64) << 42 | runs["y"].astype(np.int64) << 21
+    window, (first, last) = grid[block], index.load(0, "spans").swapaxes(0, 1)
+    near = np.flatnonzero(((first < window.stop[:2]) & (last >= window.start[:2])).all(axis=1)).tolist()
+    runs = joined(clip(claims.load(task, "runs"), window) for task in near)
+    row = raster_key(runs["z"], runs["y"], 0)
     overlaps = (row + runs["x0"])[1:] < np.maximum.accumulate(row + runs["x1"])[:-1]
     contested = np.isin(row, row[1:][overlaps])
     rivals = runs[contested]
     order = np.lexsort((-rivals["label"], sources.table[priority][rivals["label"] - 1]))
-    runs = np.concatenate([runs[~contested], _awarded(rivals[order], row[contested][order], window)])
-    return {"runs": runs[raster_order(runs)]}
+    return {"runs": joined([runs[~contested], _awarded(rivals[order], row[contested][order], window)])}
 
 
 def _awarded(runs: np.ndarray, row: np.ndarray, block: Window) -> np.ndarray:

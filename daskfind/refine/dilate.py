@@ -10,11 +10,11 @@ from daskfind.core.jit import jit
 from daskfind.core.window import Window
 from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Mask, Sources, bounds, find_runs
-from daskfind.mask.batches import Batches
-from daskfind.refine.claims import SLAB_VOXELS, carried_columns, claimed, settle_claims
+from daskfind.mask import Batches, Mask, Sources, bounds, find_runs
+from daskfind.refine.claims import carried_columns, claimed, settle_claims
 
 FAR = 255
+SLAB_VOXELS = 2**21
 
 
 def dilate(work: Workspace, cube: Cube, sources: Sources, settings: Dilate) -> Sources:

@@ -10,11 +10,10 @@ from daskfind.core.window import Window
 from daskfind.detect import Finder
 from daskfind.detect.steps import Search
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import Mask, Sources, bounds, components, find_runs
-from daskfind.mask.batches import Batches
-from daskfind.refine.aperture import APERTURE, extent
+from daskfind.mask import Batches, Mask, Sources, bounds, components, find_runs
+from daskfind.refine.aperture import extent
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
-from daskfind.refine.kinship import relate
+from daskfind.refine.kinship import near_pairs, relate
 from daskfind.refine.outline import outline
 from daskfind.refine.peel import LEAST_SNR, MOST_VOXELS, Peeler
 from daskfind.refine.resolution import Resolution
@@ -25,6 +24,7 @@ CONFIRMED_SNR = 3.0
 """A peak that its aperture does not confirm at this S/N is sharper than the beam, or the echo of a neighbour."""
 FITTING_VARIANCE = 1.4
 """An aperture that is fitted to noisy data sums to a flux of this much more variance than a fixed one."""
+PAIRS_PER_TASK = 256
 
 
 def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
@@ -32,7 +32,11 @@ def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
     detections = Batches.declare(work, "detections", sources.table, *carried)
     task = partial(_peel, finder, detections, sources.mask)
     peeled = work.declare("apertures", task, len(detections), depends=[sources.mask.stored])
-    grouped = work.declare("galaxies", partial(_group, finder, detections, peeled), 1, depends=[peeled])
+    paired = work.declare("neighbours", partial(_pair, finder, peeled), 1, depends=[peeled])
+    work.compute()
+    count = len(paired.load(0, "near")) // PAIRS_PER_TASK + 1
+    related = work.declare("kinship", partial(_relate, finder, paired), count, depends=[paired])
+    grouped = work.declare("galaxies", partial(_group, detections, paired, related), 1, depends=[related])
     work.compute()
     galaxies = Batches.declare(work, "unsettled", grouped.load(0, "sources"), *carried)
     claims = work.declare(
@@ -47,14 +51,25 @@ def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
 def _peel(finder: Finder, detections: Batches, mask: Mask, index: int) -> Arrays:
     steps = finder.search(range(len(finder.kernels))).steps[: len(finder.kernels)]
     search = Search(finder.cube, tuple(replace(step, threshold=LEAST_SNR) for step in steps), peaks=True)
-    peeler = Peeler(finder, search, mask, Resolution.of(finder))
-    return {"apertures": np.concatenate([np.empty(0, APERTURE), *map(peeler.apertures, detections[index])])}
+    return {"apertures": Peeler(finder, search, mask, Resolution.of(finder)).peel(detections[index])}
 
 
-def _group(finder: Finder, detections: Batches, peeled: Stored, _: int) -> Arrays:
+def _pair(finder: Finder, peeled: Stored, _: int) -> Arrays:
+    apertures = peeled.gather("apertures")
+    apertures = apertures[np.argsort(apertures["parent"], kind="stable")]
+    return {"apertures": apertures, "near": near_pairs(apertures, Resolution.of(finder))}
+
+
+def _relate(finder: Finder, paired: Stored, index: int) -> Arrays:
+    part = slice(index * PAIRS_PER_TASK, (index + 1) * PAIRS_PER_TASK)
+    return relate(finder.cube, paired.load(0, "apertures"), paired.load(0, "near"), part, Resolution.of(finder))
+
+
+def _group(detections: Batches, paired: Stored, related: Stored, _: int) -> Arrays:
     """The sources, and their apertures in the order of their ids. A detection without apertures stays as it is."""
-    apertures, pairs = relate(finder.cube, peeled.gather("apertures"), Resolution.of(finder))
-    group, parents = components(len(apertures), pairs), detections.table
+    apertures, parents = paired.load(0, "apertures"), detections.table
+    group = components(len(apertures), related.gather("pairs"))
+    apertures, group = np.append(apertures, related.gather("bridges")), np.append(group, group[related.gather("piers")])
     order = np.lexsort((-apertures["peak_snr"], group))
     brightest = apertures[order[np.unique(group[order], return_index=True)[1]]]
     first_found = brightest["peak_snr"] == parents["peak_snr"][brightest["parent"] - 1]

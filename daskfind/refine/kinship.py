@@ -1,11 +1,10 @@
 """Which apertures belong to one galaxy: those that touch, and those with emission between them."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 
+from daskfind.core.arrays import Columns
 from daskfind.core.window import Window
 from daskfind.cube import Cube
 from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, sigmas
@@ -24,38 +23,43 @@ LOG_ODDS = {True: 1.0, False: -4.0}
 """That two apertures are one galaxy before what lies between them is seen, by whether they look like horns."""
 
 
-def relate(cube: Cube, apertures: np.ndarray, scale: Resolution) -> tuple[np.ndarray, np.ndarray]:
-    """The apertures, followed by those that bridge the gaps inside galaxies, and the pairs of one galaxy."""
-    parts, pairs, count = [apertures], [], len(apertures)
-    near, neighbours = list(_near_pairs(apertures, scale)), defaultdict(set)
-    for i, j in near:
-        neighbours[i].add(j)
-        neighbours[j].add(i)
-    for i, j in near:
+def relate(cube: Cube, apertures: np.ndarray, near: np.ndarray, part: slice, scale: Resolution) -> Columns:
+    """Of a `part` of the `near_pairs`: the `pairs` of one galaxy, and `bridges` over their gaps with their `piers`.
+
+    The bridges are further apertures, and each one's pier is the number of an aperture of its galaxy.
+    """
+    pairs, bridges, piers = [], [np.empty(0, APERTURE)], []
+    for i, j in near[part].tolist():
         a, b = apertures[i], apertures[j]
         if _touch(a, b, scale):
             pairs.append((i, j))
         elif _span(a, b) <= scale.span(WIDEST_KMS):
-            bridge, around = _between(a, b), apertures[list(neighbours[i] | neighbours[j])]
+            bridge, around = _between(a, b), apertures[np.unique(near[((near == i) | (near == j)).any(axis=1)])]
             if _evidence(cube, [a, b, *bridge], around, scale) + LOG_ODDS[_like_horns(a, b, scale)] > 0:
-                pairs += [(i, j), *((i, count + n) for n in range(len(bridge)))]
-                parts.append(bridge)
-                count += len(bridge)
-    return np.concatenate(parts), np.array(pairs, np.int64).reshape(-1, 2)
+                pairs.append((i, j))
+                bridges.append(bridge)
+                piers += [i] * len(bridge)
+    return {
+        "pairs": np.array(pairs, np.int64).reshape(-1, 2),
+        "bridges": np.concatenate(bridges),
+        "piers": np.array(piers, np.int64),
+    }
 
 
-def _near_pairs(apertures: np.ndarray, scale: Resolution) -> Iterator[tuple[int, int]]:
-    """A sweep along x."""
+def near_pairs(apertures: np.ndarray, scale: Resolution) -> np.ndarray:
+    """The rows of two apertures that may belong together, from a sweep along x, in the order of the first."""
     dx, dy = (np.maximum(apertures["radius"], REACH) * np.sqrt(apertures[name]) for name in ("xx", "yy"))
     order = np.argsort(apertures["x"] - dx, kind="stable")
     ends = np.searchsorted((apertures["x"] - dx)[order], (apertures["x"] + dx)[order])
     places, y, z0, z1 = np.arange(len(order)), apertures["y"], apertures["z0"], apertures["z1"]
+    found = [np.empty((0, 2), np.int64)]
     for lag in range(1, (ends - places).max(initial=0)):
         places = places[places + lag < ends[places]]
         i, j = order[places], order[places + lag]
         gap = np.maximum(z0[i], z0[j]) - np.minimum(z1[i], z1[j])
         near = (abs(y[i] - y[j]) <= dy[i] + dy[j]) & (gap <= scale.span(WIDEST_KMS))
-        yield from zip(i[near].tolist(), j[near].tolist(), strict=True)
+        found.append(np.column_stack([i[near], j[near]]))
+    return np.unique(np.concatenate(found), axis=0)
 
 
 def _span(a: np.ndarray, b: np.ndarray) -> int:
@@ -91,7 +95,7 @@ def _between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     depth = min(a["z1"] - a["z0"], b["z1"] - b["z0"])
     steps = min(math.ceil(max(2 / sum(_sizes(a, b)), 2 * _span(a, b) / depth)), 60)
     bridge, share = np.zeros(steps, APERTURE), (np.arange(steps) + 0.5) / steps
-    for name in set(APERTURE.names or ()) - {"parent", "peak_snr"}:
+    for name in set(APERTURE.names or ()) - {"parent", "peak_snr", "clear"}:
         bridge[name] = a[name] + share * (b[name] - a[name])
     return bridge
 

@@ -20,10 +20,11 @@ EMISSION_SNR, SMOOTHING_KMS, MARGIN_KMS = 4.0, 25, 12
 
 def outline(cube: Cube, window: Window, apertures: np.ndarray, scale: Resolution, *, whole: bool) -> np.ndarray:
     """A boolean array of a window, which must hold the `whole` galaxy for anything to be trimmed."""
-    data, inside = cube.read(window), np.zeros(window.shape, bool)
+    inside = np.zeros(window.shape, bool)
     for aperture in apertures:
         fill(inside, window, aperture, True)
-    inside &= ~np.isnan(data)
+    if not apertures["clear"].all():
+        inside &= ~np.isnan(cube.read(window))
     size = math.sqrt(np.max(apertures["yy"] + apertures["xx"]) / 2) / scale.beam
     if not whole or size < RESOLVED_BEAMS or apertures["snr"].max() < BRIGHT_SNR:
         return inside
@@ -32,7 +33,7 @@ def outline(cube: Cube, window: Window, apertures: np.ndarray, scale: Resolution
     noise = scale.weighted_noise(scale.beam**2, 0, scale.beam**2) / math.sqrt(width + scale.channels - 1)
     emission = inside & (next(smoothed_cubes(cube, [Kernel(beam, width)], window)) > EMISSION_SNR * noise)
     near = steps_from(find_runs(emission, window), window, scale.span(MARGIN_KMS), round(min(beam, 30)), ~inside) < FAR
-    rest = inside & ~near
+    data, rest = cube.read(window), inside & ~near
     count = int(rest.sum()) or 1
     error = scale.rms * math.sqrt(count * scale.correlated_voxels(count / len(data)))
     return near if data[rest].sum() < min(2.5 * error, 0.2 * data[near].sum()) else inside

@@ -5,11 +5,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from daskfind.core.window import Window, triple
+from daskfind.core.gather import read_each
+from daskfind.core.window import Triple, Window, triple
 from daskfind.detect import Finder, fused
 from daskfind.detect.steps import KERNEL_BITS, Search
 from daskfind.mask import Mask, bounds, paint
-from daskfind.refine.aperture import APERTURE, WIDEST_KMS, fill, fit_aperture, is_ripple
+from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, fit_aperture, is_ripple
 from daskfind.refine.resolution import Resolution
 
 LEAST_SNR = 5.5
@@ -31,24 +32,36 @@ class Peeler:
         narrow = [step.rms for step in self.search.steps if step.kernel.width <= self.scale.span(NARROW_KMS)]
         return np.max([rms / rms.min() for rms in narrow or [self.search.steps[0].rms]], axis=0)
 
-    def apertures(self, source: np.void) -> np.ndarray:
-        """Those of one detection's positive peaks, brightest first; none if it is too large or too intricate."""
-        cube, box, margin = self.finder.cube, bounds(source), round(8 * self.scale.beam)
-        peak = triple(np.unravel_index(source["peak_at"], cube.shape))
-        line = Window.whole((1, 1, 1)).shifted(peak).grown((self.scale.span(WIDEST_KMS / 2), margin, margin))
-        near = box.grown((self.scale.span(NARROW_KMS), margin // 3, margin // 3))
-        window = Window.around([line, near]) & Window.whole(cube.shape)
-        if window.size > MOST_VOXELS:
-            return np.empty(0, APERTURE)
-        data, labels = cube.read(window), self.mask.read(window)
+    def peel(self, sources: np.ndarray) -> np.ndarray:
+        """The apertures of some detections. One that is too large gets none."""
+        windows = [self.surroundings(source) for source in sources]
+        cutouts = zip(sources, windows, read_each(self.finder.cube.read, windows, largest=MOST_VOXELS), strict=True)
+        found = [self.apertures(source, window, data) for source, window, data in cutouts if data is not None]
+        return np.concatenate([np.empty(0, APERTURE), *found])
+
+    def surroundings(self, source: np.void) -> Window:
+        """Room for the widest line through the detection's peak, and a margin around its mask."""
+        margin = round(8 * self.scale.beam)
+        line = Window.voxel(self.peak(source)).grown((self.scale.span(WIDEST_KMS / 2), margin, margin))
+        near = bounds(source).grown((self.scale.span(NARROW_KMS), margin // 3, margin // 3))
+        return Window.around([line, near]) & Window.whole(self.finder.cube.shape)
+
+    def peak(self, source: np.void) -> Triple:
+        return triple(np.unravel_index(source["peak_at"], self.finder.cube.shape))
+
+    def apertures(self, source: np.void, window: Window, data: np.ndarray) -> np.ndarray:
+        """Those of one detection's positive peaks, brightest first; none if it is too intricate."""
+        cube, box, peak = self.finder.cube, bounds(source), self.peak(source)
+        blank, labels = np.isnan(data), self.mask.read(window)
         own = labels == source["id"]
-        data[np.isnan(data) | ((labels > 0) & ~own)] = 0
+        data[blank | ((labels > 0) & ~own)] = 0
         free = own[box.within(window)]
         found = []
         snr, fwhm, width = source["peak_snr"], source["kernel_xy"], source["kernel_z"]
         for _ in range(MOST_APERTURES):
             aperture = self.fit(data, window, peak, fwhm, width)
             aperture["parent"], aperture["peak_snr"] = source["id"], snr
+            aperture["clear"] = extent(aperture) & window == extent(aperture) and not blank.any()
             if is_ripple(cube, aperture, self.interference, self.scale):
                 aperture["peak_snr"] = 0  # so it never founds a source
             found += [aperture] * bool(aperture["snr"] > 0)
@@ -64,7 +77,7 @@ class Peeler:
         """An aperture in the cube's coordinates, whose `snr` has the sign of the peak."""
         z, y, x = np.subtract(peak, window.start).tolist()
         near, reach = int(fwhm / 2), width // 2
-        around = Window((z, y, x), (z + 1, y + 1, x + 1)).grown((reach, near, near)) & Window.whole(data.shape)
+        around = Window.voxel((z, y, x)).grown((reach, near, near)) & Window.whole(data.shape)
         negative = data[around.slices].sum() < 0
         weights = (-1 if negative else 1) / self.interference[window.slices[0], None, None]
         aperture = fit_aperture(data * weights, (z, y, x), fwhm, int(width), self.scale)

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from daskfind.config.search import Select
-from daskfind.core.arrays import columns_of, structured
+from daskfind.core.arrays import columns_of, look_up, structured
 from daskfind.core.errors import DaskfindError
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import Mask, Sources
+from daskfind.mask import BOUNDS, Mask, Sources
 from daskfind.merge import Merged
-from daskfind.merge.candidates import BOUNDS
 from daskfind.reliability.stage import Rated
 
 MAX_SOURCES = 2_000_000
@@ -62,9 +61,8 @@ def _select(rated: Rated, settings: Select, _: int) -> Arrays:
 
 
 def _relabel(merged: Merged, chosen: Stored, block: int) -> Arrays:
-    firsts, owners = chosen.load(0, "sources")["first"], merged.owners(block)
-    place = np.searchsorted(firsts, owners)
-    ids = np.where(np.append(firsts, -1)[place] == owners, place + 1, 0)
+    sources = chosen.load(0, "sources")
+    ids = look_up(sources["first"], sources["id"], merged.owners(block))
     runs = merged.mask.stored.load(block, "runs")
     labels = ids[runs["label"] - 1]
     runs = runs[labels > 0]

@@ -17,10 +17,9 @@ from daskfind.explore.charts import KINDS, Curves, Plane, readable
 from daskfind.explore.noise import survey_noise
 from daskfind.explore.reliability import reliability_charts
 from daskfind.explore.tuning import SHOWN, some_candidates
-from daskfind.mask import Mask
+from daskfind.mask import BOUNDS, Mask, moved
 from daskfind.measure import FLAGS, Calibration
 from daskfind.measure.catalogue import pixel_origin
-from daskfind.merge.candidates import BOUNDS
 from daskfind.reliability import selector
 from daskfind.report.stamps import make_stamps
 from daskfind.run import Run
@@ -107,8 +106,8 @@ def _rejected(run: Run) -> dict[str, Any]:
 
 
 def _stamps(run: Run, name: str, mask: Mask, table: Table) -> list[dict]:
-    origin = dict(zip("zyx", pixel_origin(run.cube, run.config.measure), strict=True))
-    columns = {key: np.asarray(table[key]) - origin.get(key[0], 0) for key in ("id", *BOUNDS, "x", "y", "kin_pa")}
+    columns = {key: np.asarray(table[key]) for key in ("id", *BOUNDS, "x", "y", "kin_pa")}
+    columns = moved(columns, (-start for start in pixel_origin(run.cube, run.config.measure)))
     return make_stamps(run.plan.work, name, run.cube, mask, structured(columns))
 
 

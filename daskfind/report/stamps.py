@@ -10,8 +10,7 @@ from daskfind.core.jit import jit
 from daskfind.core.window import Window
 from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Mask, bounds
-from daskfind.mask.batches import Batches
+from daskfind.mask import Batches, Mask, bounds, silhouette
 from daskfind.measure.patch import PIECE_VOXELS
 
 MARGIN = (12, 5, 5)
@@ -25,7 +24,8 @@ def make_stamps(work: Workspace, name: str, cube: Cube, mask: Mask, sources: np.
     task = partial(_stamp_batch, cube, mask, batches)
     stored = work.declare(name, task, len(batches), depends=(cube.fingerprint, mask, batches.stored))
     work.compute()
-    return [stamp for index in range(stored.count) for stamp in json.loads(stored.load(index, "json").tobytes())]
+    stamps = [stamp for index in range(stored.count) for stamp in json.loads(stored.load(index, "json").tobytes())]
+    return [stamps[place] for place in batches.places]
 
 
 def _stamp_batch(cube: Cube, mask: Mask, batches: Batches, index: int) -> Arrays:
@@ -35,17 +35,18 @@ def _stamp_batch(cube: Cube, mask: Mask, batches: Batches, index: int) -> Arrays
 
 def _stamp(cube: Cube, mask: Mask, source: np.void) -> dict:
     box = bounds(source)
-    window, runs = box.grown(MARGIN) & Window.whole(cube.shape), mask.runs(box)
-    if source["id"]:
-        runs = runs[runs["label"] == source["id"]]
+    window = box.grown(MARGIN) & Window.whole(cube.shape)
     nz, ny, nx = window.shape
     step, depth = -(-max(ny, nx) // MOST_PIXELS), -(-nz // MOST_CHANNELS)
     maps, spectra = np.zeros((4, ny, nx), np.float32), np.zeros((2, nz), np.float32)
     pv = np.zeros((-(-nz // depth), max(ny, nx) | 1), np.float32)
     line = float(source["y"]), float(source["x"]), float(np.radians(source["kin_pa"]))
-    for slab in window.slabs(PIECE_VOXELS):
-        first, channels = slab.start[0], (box.start[0], box.stop[0])
-        _add_slab(cube.read(slab), first, window.start, channels, runs, line, depth, maps, spectra, pv)
+    channels, slabs = (box.start[0], box.stop[0]), list(window.slabs(PIECE_VOXELS))
+    for slab in slabs:
+        maps[1][silhouette(_own_runs(mask, source, slab & box), window) > 0] = 1
+    for slab in slabs:
+        runs = _own_runs(mask, source, slab & box)
+        _add_slab(cube.read(slab), slab.start[0], window.start, channels, runs, line, depth, maps, spectra, pv)
     total, inside, weight, moment = maps[:, ::step, ::step]
     return {
         "start": window.start,
@@ -57,6 +58,11 @@ def _stamp(cube: Cube, mask: Mask, source: np.void) -> dict:
         "depth": depth,
         "pv": _coded(pv[:, ::step]),
     }
+
+
+def _own_runs(mask: Mask, source: np.void, window: Window) -> np.ndarray:
+    runs = mask.runs(window)
+    return runs[runs["label"] == source["id"]] if source["id"] else runs
 
 
 def _coded(values: np.ndarray, peak: float | None = None) -> tuple[int, float, str]:
@@ -78,7 +84,7 @@ def _add_slab(
     spectra: np.ndarray,
     pv: np.ndarray,
 ) -> None:
-    """Add the channels from `first` on of the window at `corner`.
+    """Add the channels from `first` on of the window at `corner`, and their `runs`.
 
     `maps` are the plain sum over `channels`, the mask's outline, and its positive flux without and with the channel
     as a factor. `spectra` are in the mask and in its outline. `pv` runs through (y, x, angle) in bins of `depth`.
@@ -88,21 +94,18 @@ def _add_slab(
     for z in range(nz):
         for p in range(ny * nx):
             voxels[z, p] = 0 if np.isnan(voxels[z, p]) else voxels[z, p]
+            if outline[p]:
+                spectra[1, first + z - z0] += voxels[z, p]
         if channels[0] <= first + z < channels[1]:
             for p in range(ny * nx):
                 total[p] += voxels[z, p]
     for run in runs:
         z, y = run["z"], run["y"] - y0
         for x in range(run["x0"] - x0, run["x1"] - x0):
-            maps[1, y, x] = 1
-            if first <= z < first + nz:
-                f = data[z - first, y, x]
-                spectra[0, z - z0] += f
-                maps[2, y, x] += max(f, 0)
-                maps[3, y, x] += max(f, 0) * (z - z0 + 0.5)
-    for p in range(ny * nx):
-        for z in range(nz if outline[p] else 0):
-            spectra[1, first + z - z0] += voxels[z, p]
+            f = data[z - first, y, x]
+            spectra[0, z - z0] += f
+            maps[2, y, x] += max(f, 0)
+            maps[3, y, x] += max(f, 0) * (z - z0 + 0.5)
     for n in range(pv.shape[1]):
         offset = n - pv.shape[1] // 2
         j, i = line[0] - y0 + offset * np.cos(line[2]) + 0.5, line[1] - x0 - offset * np.sin(line[2]) + 0.5

@@ -72,7 +72,7 @@ class Galaxies:
 def extent(galaxy: np.void) -> Window:
     centre = triple(round(galaxy[axis]) for axis in "zyx")
     half = galaxy["half_z"], galaxy["half_xy"], galaxy["half_xy"]
-    return Window.whole((1, 1, 1)).shifted(centre).grown(half)
+    return Window.voxel(centre).grown(half)
 
 
 def render(galaxy: np.void, beam: float, channels: np.ndarray, *, margin: int = 0) -> np.ndarray:

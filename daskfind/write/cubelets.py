@@ -10,7 +10,7 @@ from astropy.table import Table
 
 from daskfind.core.files import atomic
 from daskfind.execution.store import Workspace
-from daskfind.mask.batches import Batches
+from daskfind.mask import Batches
 from daskfind.measure import Cubelet, Imager
 from daskfind.measure.pictures import MAP_TYPES
 from daskfind.write.catalogue import CREATOR, unit_text
@@ -28,8 +28,8 @@ def write_cubelets(work: Workspace, path: Path, name: str, imager: Imager, catal
 
 def _write_batch(stem: Path, imager: Imager, batches: Batches, index: int) -> None:
     cards, title = Cards(imager), _spectrum_title(imager)
-    for source in batches[index]:
-        cubelet, start = imager.cubelet(source), f"{stem}_{source['id']}"
+    for cubelet in imager.cubelets(batches[index]):
+        start = f"{stem}_{cubelet.label}"
         _write_images(start, cubelet, cards)
         spectrum = cubelet.spectrum()
         columns = [column.tolist() for column in spectrum]

@@ -13,8 +13,7 @@ from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.cube import Axes
 from daskfind.cube.header import find_axes, lengths
 from daskfind.execution.store import Workspace
-from daskfind.mask import Mask, paint
-from daskfind.mask.batches import Batches
+from daskfind.mask import Batches, Mask, paint, silhouette
 from daskfind.measure import Imager
 from daskfind.measure.patch import slab_shape, strips
 from daskfind.measure.pictures import MAP_TYPES
@@ -95,11 +94,8 @@ def write_sky_mask(work: Workspace, path: Path, imager: Imager) -> None:
 
 def _write_mask_strip(image: SharedImage, mask: Mask, grid: Grid, index: int) -> None:
     strip = grid[index]
-    plane = Window(strip.start, (1, *strip.stop[1:]))
-    ids = np.zeros(plane.shape, np.int32)
+    ids = np.zeros(strip.shape[1:], np.int32)
     for slab in strip.slabs(2**24):
-        runs = mask.runs(slab)
-        runs["z"] = 0
-        above = paint(runs, plane)
+        above = silhouette(mask.runs(slab), strip)
         np.copyto(ids, above, where=above != 0)
     image.write(strip.start[1] * grid.shape[2], ids)

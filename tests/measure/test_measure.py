@@ -101,7 +101,7 @@ def test_each_channel_is_divided_by_its_own_beam(tmp_path):
     found = scene(tmp_path, tmp_path / "cube.fits", LABELS)
     expected = ndimage.sum_labels(DATA / growth[:, None, None] ** 2, LABELS, [1, 2, 3]) * STEP / BEAM_AREA
     np.testing.assert_allclose(found.catalogue["f_sum"], expected, rtol=1e-6)
-    moment = found.imager.cubelet(found.catalogue[0]).maps().mom0
+    moment = next(found.imager.cubelets(found.catalogue)).maps().mom0
     assert moment.sum() / (BEAM_AREA * np.median(growth) ** 2) == pytest.approx(expected[0], rel=1e-5)
 
 

@@ -34,7 +34,7 @@ def test_field_maps(found):
 
 def test_maps_hold_only_their_own_source(found):
     for source in found.catalogue:
-        cubelet = found.imager.cubelet(source)
+        cubelet = next(found.imager.cubelets([source]))
         maps = cubelet.maps()
         assert_moments(maps, source["id"] == LABELS, source["rms"], cubelet.window.slices[1:])
         noise = np.where(maps.chan, source["rms"] * STEP * np.sqrt(maps.chan), np.nan)
@@ -43,7 +43,7 @@ def test_maps_hold_only_their_own_source(found):
 
 def test_spectra(found):
     for source in found.catalogue:
-        cubelet, outline = found.imager.cubelet(source), (source["id"] == LABELS).any(axis=0)
+        cubelet, outline = next(found.imager.cubelets([source])), (source["id"] == LABELS).any(axis=0)
         masked, aperture = cubelet.spectrum(), cubelet.spectrum(aperture=True)
         assert masked.f_sum.sum() * STEP == pytest.approx(source["f_sum"])
         assert masked.n_pix.sum() == source["n_pix"]
@@ -53,7 +53,7 @@ def test_spectra(found):
 
 def test_slice_equals_scipys_interpolation(found):
     source = found.catalogue[2]
-    cubelet = found.imager.cubelet(source)
+    cubelet = next(found.imager.cubelets([source]))
     pv, angle = cubelet.pv(), np.radians(source["kin_pa"])
     z, offset = np.indices(pv.shape) - np.reshape([0, pv.shape[1] // 2], (2, 1, 1))
     _, y0, x0 = cubelet.window.start

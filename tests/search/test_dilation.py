@@ -6,9 +6,7 @@ from scipy import ndimage
 from daskfind import find
 from daskfind.core.window import Grid
 from daskfind.execution.store import Workspace
-from daskfind.mask import RUN
-from daskfind.mask.batches import Batches
-from daskfind.merge.candidates import BOUNDS
+from daskfind.mask import BOUNDS, RUN, Batches
 from daskfind.refine.claims import claimed, settle_claims
 from tests.helpers import QUIET, assert_same_results, blob, mask_of, noise, write_cube
 

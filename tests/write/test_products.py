@@ -91,8 +91,8 @@ def test_local_noise_is_a_cube(tmp_path):
 
 
 def test_cubelets(found):
-    for source in found.catalogue:
-        stem, cubelet = f"B_cubelets/B_{source['id']}", found.imager.cubelet(source)
+    for source, cubelet in zip(found.catalogue, found.imager.cubelets(found.catalogue), strict=True):
+        stem = f"B_cubelets/B_{source['id']}"
         window, world = cubelet.window, [source[name] for name in ("ra", "dec", "freq")]
         own = np.where(source["id"] == LABELS, LABELS, 0)
         expected = {"cube": DATA[window.slices], "mask": own[window.slices]} | cubelet.maps()._asdict()

@@ -1,0 +1,45 @@
+"""Reading many small windows. A file gives up whole rows, so crowded windows are cheaper to cut from one sweep."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from daskfind.core.window import Window
+
+HELD_VOXELS = 3 * 2**23
+SLAB_VOXELS = 2**20
+READ_VOXELS, ROW_VOXELS = 2**18, 640
+"""Starting a read, and each of its rows, cost about as much as this many voxels of a sweep."""
+
+Read = Callable[[Window], np.ndarray]
+
+
+def read_each(read: Read, windows: Sequence[Window], *, largest: int) -> Iterator[np.ndarray | None]:
+    """`read(window)` for each in turn, or None if it has more than `largest` voxels. Neighbours should be adjacent."""
+    arrays = _read_all(read, [window for window in windows if window.size <= largest])
+    return (next(arrays) if window.size <= largest else None for window in windows)
+
+
+def _read_all(read: Read, windows: Sequence[Window]) -> Iterator[np.ndarray]:
+    if len(windows) <= 1:
+        yield from map(read, windows)
+        return
+    hull, shapes = Window.around(windows), np.array([window.shape for window in windows])
+    one_by_one = READ_VOXELS * len(windows) + ROW_VOXELS * shapes[:, 0] @ shapes[:, 1]
+    if hull.size <= one_by_one and shapes.prod(axis=1).sum() <= HELD_VOXELS:
+        yield from _swept(read, hull, windows)
+    else:
+        yield from _read_all(read, windows[: len(windows) // 2])
+        yield from _read_all(read, windows[len(windows) // 2 :])
+
+
+def _swept(read: Read, hull: Window, windows: Sequence[Window]) -> list[np.ndarray]:
+    arrays: list[np.ndarray] = []
+    places = [(window.start[0], window.stop[0], window.within(hull)[1:]) for window in windows]
+    for slab in hull.slabs(SLAB_VOXELS):
+        voxels, first, last = read(slab), slab.start[0], slab.stop[0]
+        arrays = arrays or [np.empty(window.shape, voxels.dtype) for window in windows]
+        for array, (z0, z1, (rows, columns)) in zip(arrays, places, strict=True):
+            if (low := max(z0, first)) < (high := min(z1, last)):
+                array[low - z0 : high - z0] = voxels[low - first : high - first, rows, columns]
+    return arrays
