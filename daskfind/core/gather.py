@@ -8,8 +8,8 @@ from daskfind.core.window import Window
 
 HELD_VOXELS = 3 * 2**23
 SLAB_VOXELS = 2**20
-READ_VOXELS, ROW_VOXELS = 2**18, 640
-"""Starting a read, and each of its rows, cost about as much as this many voxels of a sweep."""
+READ_VOXELS, ROW_VOXELS = 2**18, 1024
+"""Starting a read, and each of its rows, cost about as much as this many more voxels."""
 
 Read = Callable[[Window], np.ndarray]
 
@@ -24,13 +24,17 @@ def _read_all(read: Read, windows: Sequence[Window]) -> Iterator[np.ndarray]:
     if len(windows) <= 1:
         yield from map(read, windows)
         return
-    hull, shapes = Window.around(windows), np.array([window.shape for window in windows])
-    one_by_one = READ_VOXELS * len(windows) + ROW_VOXELS * shapes[:, 0] @ shapes[:, 1]
-    if hull.size <= one_by_one and shapes.prod(axis=1).sum() <= HELD_VOXELS:
+    hull = Window.around(windows)
+    if _cost(hull) <= sum(map(_cost, windows)) and sum(window.size for window in windows) <= HELD_VOXELS:
         yield from _swept(read, hull, windows)
     else:
         yield from _read_all(read, windows[: len(windows) // 2])
         yield from _read_all(read, windows[len(windows) // 2 :])
+
+
+def _cost(window: Window) -> int:
+    nz, ny, nx = window.shape
+    return READ_VOXELS + nz * ny * (ROW_VOXELS + nx)
 
 
 def _swept(read: Read, hull: Window, windows: Sequence[Window]) -> list[np.ndarray]:

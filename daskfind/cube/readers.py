@@ -25,7 +25,7 @@ from daskfind.cube.header import find_axes, lengths, number, stokes_i
 NUMBER_FORMATS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 _RESIDENT = 2**25  # bytes of a file that one read may have in memory
 _HUGE_PAGE = 2**21  # the most that touching one byte of a mapped file makes resident
-_BUFFER = 2**17  # bytes, so that they are still in the cache when they are decoded
+_BUFFER = 2**22  # bytes: where a plane's part takes several calls, the system reads on far beyond it
 _WORTH_SKIPPING = 2**13  # a further call to the system costs about as much as copying this many bytes
 _pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 
@@ -57,7 +57,7 @@ def _read_floats(file: int, offset: int, strides: tuple, out: np.ndarray, out_st
     The file's strides are in bytes, and those of `out` in values.
     """
     nz, ny, nx = shape
-    together = max(_BUFFER // strides[1], 1) if strides[1] - 4 * nx <= _WORTH_SKIPPING else 1
+    together = min(max(_BUFFER // strides[1], 1), ny) if strides[1] - 4 * nx <= _WORTH_SKIPPING else 1
     buffer = np.empty((together - 1) * strides[1] // 4 + nx, np.uint32)
     for z in range(nz):
         for first in range(0, ny, together):

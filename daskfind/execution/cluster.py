@@ -32,6 +32,8 @@ _QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
 _QUEUE_TIMEOUT = "30min"
 _CONNECT_SECONDS = 20
 _IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"  # the client closes its workers
+_UNHURRIED = {"distributed.worker.profile.interval": "200ms", "distributed.admin.tick.interval": "200ms"}
+"""Dask's watch on itself, which on a small machine takes the workers' cores."""
 
 
 @contextmanager
@@ -128,7 +130,7 @@ def _local(workers: int | None, threads: int | None, memory: int | None) -> Iter
         raise DaskfindError(f"the memory is too little: a local cluster of {workers} worker(s) needs {need}")
     with (
         TemporaryDirectory(prefix="daskfind-") as scratch,
-        dask.config.set({"temporary-directory": scratch}),
+        dask.config.set({"temporary-directory": scratch} | _UNHURRIED),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=threads or max(min(CPU_COUNT // workers, (share - PROCESS) // TASK), 1),

@@ -22,7 +22,7 @@ from dask.utils import key_split, parse_timedelta
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import hidden_beside
-from daskfind.core.scratch import hand_over
+from daskfind.core.scratch import hand_over, keep_freed_pages
 
 log = logging.getLogger(__name__)
 
@@ -158,4 +158,5 @@ def _load(path: Path, digest: str) -> Callable[[int], object]:
     pickled = path.read_bytes()
     if hashlib.sha256(pickled).hexdigest() != digest:  # others may be able to write to the folder
         raise DaskfindError(f"{path} was changed during the run")
+    keep_freed_pages()
     return pickle.loads(pickled)

@@ -6,7 +6,6 @@ import numpy as np
 
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.detect.kernels import FWHM_PER_SIGMA
 from daskfind.refine.resolution import Resolution
 
@@ -24,8 +23,6 @@ WIDEST_KMS = 700
 DISPERSION_KMS = 9
 GAP_KMS = 25
 HORN_SNR = 4.0
-RIPPLE_KMS, RIPPLE_SNR = 280, 1.5
-"""Stretches of this width have a median |S/N| of 0.67 in noise, and above this on a baseline that is not flat."""
 WIDTH_COST = 3.0
 """A line that is e times wider must gain this much in S/N²: wide boxcars have more noise to pick from."""
 USUAL_SIZE, SIZE_SNR = 1.5, 8.0
@@ -44,7 +41,7 @@ def fit_aperture(data: np.ndarray, peak: tuple[int, ...], fwhm: float, width: in
     z, variance = peak[0], max(usual, scale.beam**2 + 0.5 * (fwhm / FWHM_PER_SIGMA) ** 2)
     gaussian = np.array([peak[1], peak[2], variance, 0.0, variance])
     for _ in range(3):
-        spectrum = _spectrum(data, gaussian, scale)
+        spectrum = weighted_spectrum(data, gaussian, scale)
         z0, z1 = _line(spectrum, z, width, scale)
         snr = spectrum[z0:z1].sum() / math.sqrt(z1 - z0)
         _fit_gaussian(data[z0:z1].sum(axis=0, dtype=np.float64), gaussian, scale.beam**2)
@@ -83,20 +80,7 @@ def _horn(beyond: np.ndarray, level: float) -> int:
     return int(score.argmax()) + 1 if score.max(initial=0) > HORN_SNR else 0
 
 
-def is_ripple(cube: Cube, aperture: np.ndarray, interference: np.ndarray, scale: Resolution) -> bool:
-    """Whether a wide line is only a crest of the baseline: most stretches of the spectrum around it are not zero."""
-    step = scale.span(RIPPLE_KMS)
-    if aperture["z1"] - aperture["z0"] < step or aperture["snr"] < 0:
-        return False
-    window = extent(aperture).grown((6 * step, 1, 1)) & Window.whole(cube.shape)
-    gaussian = np.array([aperture[name] for name in ("y", "x", "yy", "xy", "xx")]) - (*window.start[1:], 0, 0, 0)
-    spectrum = _spectrum(np.nan_to_num(cube.read(window)), gaussian, scale) / interference[window.slices[0]]
-    rest = np.delete(spectrum, (extent(aperture) & window).within(window)[0])
-    stretches = rest[: len(rest) // step * step].reshape(-1, step).sum(axis=1) / math.sqrt(step)
-    return len(stretches) >= 6 and np.median(abs(stretches)) > max(RIPPLE_SNR, 0.1 * aperture["snr"])
-
-
-def _spectrum(data: np.ndarray, gaussian: np.ndarray, scale: Resolution) -> np.ndarray:
+def weighted_spectrum(data: np.ndarray, gaussian: np.ndarray, scale: Resolution) -> np.ndarray:
     """The spectrum under Gaussian weights, in units of its noise."""
     spectrum = np.zeros(len(data))
     _weigh(data, gaussian, spectrum)

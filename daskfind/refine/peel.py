@@ -10,8 +10,9 @@ from daskfind.core.window import Triple, Window, triple
 from daskfind.detect import Finder, fused
 from daskfind.detect.steps import KERNEL_BITS, Search
 from daskfind.mask import Mask, bounds, paint
-from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, fit_aperture, is_ripple
+from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, fit_aperture
 from daskfind.refine.resolution import Resolution
+from daskfind.refine.ripple import is_ripple
 
 LEAST_SNR = 5.5
 NARROW_KMS = 60

@@ -48,6 +48,17 @@ def test_two_horns_and_flagged_channels_make_one_row(tmp_path):
     assert source["flag"] & 4
 
 
+@pytest.mark.parametrize("ripple", [0, 2])
+def test_the_crests_of_a_ripple_are_no_galaxies_but_a_wide_line_is(tmp_path, ripple):
+    shape = (1400, 120, 120)
+    wave = np.sin(2 * np.pi * np.arange(shape[0]) / 240, dtype=np.float32)[:, None, None]
+    data = noise(shape) + wave * blob(shape, (0, 20, 20), peak=ripple, channels=np.inf)
+    data += blob(shape, (700, 60, 60), peak=2, channels=100)
+    changes = QUIET | {"continuum.mode": "none"}
+    (source,) = find(write_cube(tmp_path / "cube.fits", data), settings=changes).catalogue
+    assert [source[axis] for axis in "zyx"] == pytest.approx([700, 60, 60], abs=10)
+
+
 def test_flux_ignores_the_threshold_and_the_split(tmp_path):
     simulate(tmp_path / "cube.fits", (160, 90, 100), sources=8, snr=(10, 60), uneven=0.5, stripes=0.5)
     run = find(tmp_path / "cube.fits", settings=QUIET)
