@@ -1,10 +1,7 @@
 """`find`: from a cube to a catalogue."""
 
-import atexit
 import logging
 import math
-import shutil
-import tempfile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +9,7 @@ from typing import Any
 from daskfind.config import Config
 from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
+from daskfind.core.files import folder_until_exit
 from daskfind.core.window import Triple
 from daskfind.cube import open_cube
 from daskfind.detect import Engine
@@ -50,12 +48,9 @@ def find(
     `block` (z, y, x) follows from `memory`, the budget of each process such as "2GB", unless it is given; neither
     changes the results. The same call again resumes; replacing finished results needs `overwrite`.
     """
-    if out is None:
-        out = tempfile.mkdtemp(prefix="daskfind-")
-        atexit.register(shutil.rmtree, out, ignore_errors=True)
     plan, folder = plan_search(
         open_cube(cube, header),
-        out,
+        folder_until_exit() if out is None else out,
         Config.choose(preset, config, settings),
         engine=engine,
         block=block,

@@ -90,10 +90,10 @@ class Plan:
         """This plan on a cube whose windows are cheap to read: an array or gzip is copied into the run folder once."""
         if self.cube.random_access:
             return self
-        store = self.work.folder / f"cube-{self.cube.fingerprint}.zarr"
+        store = self.work.copy_of(self.cube.fingerprint)
         copy = open_cube(store) if store.exists() else ingest(self.cube, store)
         plan = self.make(copy, self.config, self.work.folder, self.budget, engine=self.engine, block=self.grid.block)
-        plan.work.spared.add(store)
+        plan.work.copies |= self.work.copies
         return replace(plan, identity=self.identity)
 
     def require_disk(self) -> None:

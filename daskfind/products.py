@@ -14,7 +14,8 @@ from daskfind.write.candidates import write_candidates
 
 def expected_products(folder: RunFolder, config: Config) -> list[Path]:
     asked = {"candidates.parquet": True, "reliability.png": config.output.plots, "report.html": config.output.report}
-    return [*product_paths(folder.out, folder.name, config), *(folder.product(end) for end in asked if asked[end])]
+    science = product_paths(folder.out, folder.name, config).values()
+    return [*science, *(folder.product(end) for end in asked if asked[end])]
 
 
 def write_all(run: Run) -> list[Path]:

@@ -54,9 +54,10 @@ class Run:
             with atomic(folder.work / f"{name}.npy") as path:
                 save_array(path, rows)
         signs = sum(np.bincount(rows["f_sum"] > 0, minlength=2) for rows in rated.candidates)
-        assert plan.cube.path is not None
+        cube = plan.cube.path
+        assert cube is not None
         record = {
-            "cube": str(plan.cube.path.relative_to(folder.work) if plan.work.spared else plan.cube.path),
+            "cube": cube.name if cube.parent == folder.work.resolve() else str(cube),
             "settings": plan.config.flat(),
             "engine": plan.engine,
             "grid": [plan.grid.shape, plan.grid.block],

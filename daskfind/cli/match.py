@@ -5,7 +5,7 @@ from pathlib import Path
 
 from daskfind.cli.options import cluster_of, declare_cluster
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic
+from daskfind.core.files import atomic, refuse_existing
 
 PAIRS_OF_COLUMNS = {
     "source-columns": ("RA,DEC", "the sources' position"),
@@ -83,6 +83,5 @@ def _check_outputs(args: argparse.Namespace) -> None:
     for path in filter(None, [args.out, args.pairs, args.plot, args.save_pattern]):
         if any(path.resolve().is_relative_to(other) for other in taken):
             raise DaskfindError(f"{path} would change an input or another output: choose another name")
-        if path.exists() and not args.overwrite:
-            raise DaskfindError(f"{path} exists: use --overwrite to replace it")
+        refuse_existing(path, overwrite=args.overwrite)
         taken.append(path.resolve())

@@ -1,10 +1,28 @@
-"""Writing so that a partial file never passes for a finished one."""
+"""Writing so that nothing is lost, and a partial file never passes for a finished one."""
 
+import atexit
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
+
+from daskfind.core.errors import DaskfindError
+
+
+def refuse_existing(*paths: Path, overwrite: bool = False) -> None:
+    for path in paths:
+        if path.exists() and not overwrite:
+            raise DaskfindError(f"{path} exists: use --overwrite to replace it")
+
+
+def folder_until_exit(parent: str | PathLike[str] | None = None) -> Path:
+    """A new folder that is deleted when Python exits."""
+    folder = Path(tempfile.mkdtemp(prefix="daskfind-", dir=parent))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def hidden_beside(path: Path) -> Path:

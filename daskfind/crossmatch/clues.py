@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-Columns = dict[str, np.ndarray]
+from daskfind.core.arrays import Columns
 
 # Objects are classed by the rank of their magnitude in the field, as a normal score. The last class has none.
 SCORES = np.arange(-4, 4.01, 0.25)

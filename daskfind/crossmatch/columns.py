@@ -7,13 +7,12 @@ import numpy as np
 from astropy import units as u
 from astropy.table import Table
 
+from daskfind.core.constants import HI_HZ, LIGHT_KMS
 from daskfind.core.errors import DaskfindError
 from daskfind.tables.columns import named_column, numbers, plain_name, unit_of
 
 log = logging.getLogger(__name__)
 
-C = 299_792.458  # km/s
-HI = 1_420_405_751.768  # Hz
 SOFIA_VELOCITIES = "v_opt", "v_rad", "v_app"
 REDSHIFT = "redshift|z|z(spec|sp|helio|hel|best|phot)|(spec|photo)z"
 
@@ -75,18 +74,20 @@ def velocities(table: Table, name: str) -> np.ndarray:
     values[np.isin(values, [0, -1, -99, -999, -9999])] = np.nan
     from_sofia = "f_sum" in table.colnames  # elsewhere v_rad is any radial velocity, and in km/s
     if re.fullmatch(REDSHIFT, plain_name(name)):
-        return C * values
+        return LIGHT_KMS * values
     if plain_name(name).startswith("freq") or unit.endswith("Hz"):
-        redshift = HI / (values * _factor(name, unit or "Hz", "Hz")) - 1
-        return np.where((redshift > -0.01) & (redshift < 6), C * redshift, np.nan)  # else it is another line
+        redshift = HI_HZ / (values * _factor(name, unit or "Hz", "Hz")) - 1
+        is_hi = (redshift > -0.01) & (redshift < 6)  # else it is another line
+        return np.where(is_hi, LIGHT_KMS * redshift, np.nan)
     if not unit and re.search("^z|z$|redshift", plain_name(name)) and "cz" not in plain_name(name):
-        return C * values
-    beta = values * _factor(name, unit or ("m/s" if from_sofia and name in SOFIA_VELOCITIES else "km/s"), "km/s") / C
+        return LIGHT_KMS * values
+    unit = unit or ("m/s" if from_sofia and name in SOFIA_VELOCITIES else "km/s")
+    beta = values * _factor(name, unit, "km/s") / LIGHT_KMS
     if from_sofia and name == "v_rad":
-        return C * beta / (1 - beta)
+        return LIGHT_KMS * beta / (1 - beta)
     if from_sofia and name == "v_app":
-        return C * (np.sqrt((1 + beta) / (1 - beta)) - 1)
-    return C * beta
+        return LIGHT_KMS * (np.sqrt((1 + beta) / (1 - beta)) - 1)
+    return LIGHT_KMS * beta
 
 
 def _factor(name: str, unit: str, wanted: str) -> float:

@@ -7,6 +7,8 @@ from astropy import units as u
 from astropy.coordinates import offset_by
 from astropy.table import Table
 
+from daskfind.core.constants import LIGHT_KMS
+
 Shape = Callable[[np.random.Generator, int], np.ndarray]
 
 # Each draws offsets x + iy on the detector, in arcseconds, before the blur.
@@ -62,7 +64,7 @@ def with_galaxies(sources: Table, reference: Table, *, seed: int = 0) -> tuple[T
     velocity = random.uniform(1000, 15000, len(sources))
     mag, redshift = 22 - random.exponential(1.2, len(reference)), 0.3 * np.sqrt(random.random(len(reference)))
     mag[true] = random.normal(17.5, 1.5, len(true))
-    redshift[true] = random.normal(velocity[has], 40) / 299_792.458
+    redshift[true] = random.normal(velocity[has], 40) / LIGHT_KMS
     sources["v_opt"] = velocity * u.km / u.s
     reference["mag"] = np.where(random.random(len(mag)) < 0.05, np.nan, mag)
     reference["redshift"] = np.where(random.normal(mag, 0.5) < 17.8, redshift, np.nan)

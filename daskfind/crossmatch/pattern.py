@@ -10,6 +10,7 @@ import numpy as np
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic
 
+FORMAT = 1
 BINS = 36  # across the search circle, as in the paper
 NARROWEST = 1e-3  # arcsec; identical positions must not make a peak of no width
 ROUNDING = 4  # pairs' worth of belief that a peak is round
@@ -120,13 +121,16 @@ class Pattern:
     rolled: bool  # whether offsets are in the instrument's frame, or east and north
 
     def save(self, path: str | Path) -> None:
+        stored = {"format": FORMAT} | asdict(self)
         with atomic(Path(path)) as partial:
-            partial.write_text(json.dumps(asdict(self), default=lambda array: array.tolist()), encoding="utf-8")
+            partial.write_text(json.dumps(stored, default=lambda array: array.tolist()), encoding="utf-8")
 
     @classmethod
     def load(cls, path: str | Path) -> "Pattern":
         try:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+            if stored["format"] > FORMAT:
+                raise DaskfindError(f"{path} was written by a newer daskfind")
             fields: dict[str, Any] = {name: np.array(value, float)[()] for name, value in stored["smooth"].items()}
             smooth = SmoothPattern(**fields)
             np.linalg.cholesky(smooth.covariances)

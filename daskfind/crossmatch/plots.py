@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from daskfind.core.figure import Figure
 from daskfind.crossmatch.pattern import sigma_pattern
 
 if TYPE_CHECKING:

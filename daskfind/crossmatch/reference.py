@@ -11,6 +11,7 @@ import dask.threaded
 import numpy as np
 from astropy.table import Table, vstack
 
+from daskfind.core.arrays import Columns
 from daskfind.core.errors import DaskfindError
 from daskfind.crossmatch.columns import magnitudes, velocities
 from daskfind.crossmatch.density import Curve
@@ -20,8 +21,6 @@ from daskfind.tables.pieces import file_pieces, table_pieces
 from daskfind.tables.positions import PositionColumns
 
 ROWS_IN_CACHE = 2**16
-
-Columns = dict[str, np.ndarray]
 
 
 def as_table(catalogue: Any) -> Table:

@@ -11,11 +11,11 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import ArrayLike
 
+from daskfind.core.constants import LIGHT_KMS
 from daskfind.core.window import Window
 from daskfind.cube import header as headers
 from daskfind.cube.beam import Beam
 
-_LIGHT = 299_792_458.0  # m/s
 _WCSLIB = threading.RLock()  # wcslib is not thread-safe
 
 # By the start of CTYPE1 or else by RADESYS: astropy's frame, and its name in a VOTable.
@@ -217,7 +217,7 @@ class Axes:
         if self.spectral_name.startswith("v_"):
             return float(self.channel_width(z).to_value("km/s"))
         low, centre, high = self._relative_frequency([z - 0.5, z, z + 0.5])
-        return float(_LIGHT / 1e3 * abs(high - low) / centre) if centre > 0 else None
+        return float(LIGHT_KMS * abs(high - low) / centre) if centre > 0 else None
 
     @property
     def _central_channel(self) -> float:
@@ -226,15 +226,16 @@ class Axes:
     def _relative_frequency(self, z: ArrayLike) -> np.ndarray:
         """Frequency, up to a constant factor, so that no rest frequency is needed."""
         value = self.spectral(z).value
+        beta = value / 1e3 / LIGHT_KMS
         match self.spectral_name:
             case "freq" | "wavenumber":
                 return value
             case "v_rad":
-                return _LIGHT - value
+                return 1 - beta
             case "v_opt":
-                return 1 / (_LIGHT + value)
+                return 1 / (1 + beta)
             case "v_app":
-                return np.sqrt((_LIGHT - value) / (_LIGHT + value))
+                return np.sqrt((1 - beta) / (1 + beta))
             case "redshift":
                 return 1 / (1 + value)
         return 1 / value

@@ -1,7 +1,6 @@
 """A cube as every stage sees it: (z, y, x) float32 voxels that are read one window at a time."""
 
 import copy
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,10 @@ from daskfind.core.lazy import lazy_array
 from daskfind.core.summary import html_summary
 from daskfind.core.window import Triple, Window
 from daskfind.cube.axes import Axes
+from daskfind.execution.store import fingerprint
 
 # Fills a float32 array with a window of the uncut cube, blanks as NaN. It must pickle, and be thread-safe.
 Reader = Callable[[Window, np.ndarray], None]
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 class Cube:
@@ -40,7 +36,7 @@ class Cube:
         self.path = path
         self.name = Path(path.name.removesuffix(".gz")).stem if path else "cube"
         self.random_access = random_access
-        self.fingerprint = digest(token, shape, axes.cards, None if axes.beams is None else axes.beams.tolist())
+        self.fingerprint = fingerprint(token, shape, axes.cards, None if axes.beams is None else axes.beams.tolist())
 
     @property
     def header(self) -> fits.Header:
@@ -75,7 +71,7 @@ class Cube:
     def with_reader(self, reader: Reader, *, token: object) -> "Cube":
         """This cube with other voxels, from a reader that may wrap `self.reader`. `token`'s repr tells them apart."""
         other = copy.copy(self)
-        other.reader, other.fingerprint = reader, digest(self.fingerprint, token)
+        other.reader, other.fingerprint = reader, fingerprint(self.fingerprint, token)
         return other
 
     def to_dask(self, chunks: Any = "auto") -> Any:

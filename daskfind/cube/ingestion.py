@@ -9,7 +9,7 @@ import google_crc32c
 import numpy as np
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic
+from daskfind.core.files import atomic, refuse_existing
 from daskfind.core.window import Grid, Window
 from daskfind.cube.cube import Cube
 from daskfind.cube.opening import open_cube
@@ -53,8 +53,7 @@ def _check_target(cube: Cube, path: Path, overwrite: bool) -> None:
         raise DaskfindError(f"cannot write to {path}: it holds the input")
     if path.exists() and not (path / ARRAY / "zarr.json").exists():
         raise DaskfindError(f"{path} exists and is not a cube's Zarr store: remove it or choose another name")
-    if path.exists() and not overwrite:
-        raise DaskfindError(f"{path} exists: use --overwrite to replace it")
+    refuse_existing(path, overwrite=overwrite)
 
 
 def _create(path: Path, cube: Cube, sharding: Sharding) -> Any:

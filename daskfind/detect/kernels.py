@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from daskfind.config.search import MAX_SKY_KERNEL, MAX_SPECTRAL_KERNEL, Detect
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Triple, triple
 from daskfind.cube import Cube
 
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 BEAMS = (0.0, 1.0, 2.0)
 """FWHM of the sky kernels that are chosen from the beam."""
 LINE_WIDTHS_KMS = (14, 30, 52, 80, 115, 160, 220, 290, 370, 470)

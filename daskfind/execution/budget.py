@@ -72,6 +72,4 @@ def parse_memory(memory: str | int) -> int:
 def require_disk(folder: Path, needed: int) -> None:
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     if needed > free:
-        raise DaskfindError(
-            f"the run needs {format_bytes(needed)} of disk in {folder}, but {format_bytes(free)} is free"
-        )
+        raise DaskfindError(f"this needs {format_bytes(needed)} of disk in {folder}, but {format_bytes(free)} is free")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic, finished_name, remove
+from daskfind.core.files import atomic, finished_name, refuse_existing, remove
 from daskfind.execution.store import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
@@ -82,9 +82,7 @@ class RunFolder:
             raise DaskfindError(
                 f"{self.out} holds results for {self.name} from other settings or data: use --overwrite to replace them"
             )
-        for path in products:
-            if path.exists() and path.name not in record.get("products", ()):
-                raise DaskfindError(f"{path} exists: use --overwrite to replace it")
+        refuse_existing(*(path for path in products if path.name not in record.get("products", ())))
 
     def clear_products(self, coming: Sequence[Path], *, sparing: Sequence[Path]) -> None:
         """Delete the last run's products, and what a killed one left half written, and claim the `coming` ones."""

@@ -94,7 +94,7 @@ class Workspace:
         self.folder = folder.absolute()
         self.threads = threads
         self.stages: list[Stage] = []
-        self.spared: set[Path] = set()
+        self.copies: set[Path] = set()
 
     def declare(self, name: str, task: Callable[[int], Arrays], count: int, *, depends: Iterable[object]) -> Stored:
         """Add a stage without running it. Its tasks may load any stage declared before it.
@@ -105,6 +105,11 @@ class Workspace:
         stored = Stored(self.folder / f"{name}-{fingerprint(count, *depends)}", count)
         self.stages.append(Stage(name, task, stored))
         return stored
+
+    def copy_of(self, cube: str) -> Path:
+        """Where to keep a Zarr copy of the cube of this fingerprint, if its own windows are slow to read."""
+        self.copies.add(path := self.folder / f"cube-{cube}.zarr")
+        return path
 
     def compute(self) -> None:
         """Run the tasks of the declared stages that have no stored result yet."""
@@ -117,5 +122,5 @@ class Workspace:
 
     def prune(self) -> None:
         """Delete what earlier searches with other settings left here."""
-        for path in set(self.folder.glob("*-*/")) - {stage.stored.folder for stage in self.stages} - self.spared:
+        for path in set(self.folder.glob("*-*/")) - {stage.stored.folder for stage in self.stages} - self.copies:
             remove(path)

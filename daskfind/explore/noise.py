@@ -26,9 +26,8 @@ class Noise(NamedTuple):
 
 
 def survey_noise(plan: Plan) -> Noise:
-    cube, field, given = plan.prepared.searched, plan.prepared.noise, plan.config.input
+    cube, field, unit = plan.prepared.searched, plan.prepared.noise, plan.prepared.noise_unit
     by_channel, sky = _modelled(field, cube) if field else (_sampled_spectrum(cube), _sampled_sky(cube))
-    unit = None if given.noise or given.weights else cube.axes.unit
     (by_channel, name), (sky, _) = readable(by_channel, unit), readable(sky, unit)
     title = "The fitted noise" if field else "Noise of a sample; the search did not scale by it"
     spectrum = Curves(

@@ -1,6 +1,5 @@
 """Each stage of a search as a dask array, of which each chunk is computed from its own surroundings alone."""
 
-import atexit
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,8 +7,6 @@ from functools import cached_property, partial
 from itertools import takewhile
 from operator import attrgetter
 from os import PathLike
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
@@ -17,7 +14,7 @@ import numpy as np
 from daskfind.config import Config
 from daskfind.config.schema import Changes
 from daskfind.core.arrays import look_up
-from daskfind.core.files import remove
+from daskfind.core.files import folder_until_exit
 from daskfind.core.lazy import lazy_array
 from daskfind.core.summary import html_summary
 from daskfind.core.window import Window
@@ -46,8 +43,7 @@ def open_stages(
     """
     config = Config.choose(preset, config, settings)
     cube = open_cube(cube, header, beam=config.input.beam or None)
-    folder = Path(mkdtemp(prefix="daskfind-", dir=scratch))
-    atexit.register(remove, folder)
+    folder = folder_until_exit(scratch)
     plan = Plan.make(cube, config, folder, Budget.settle(None, None, math.prod(cube.shape))).ready()
     for stage in takewhile(lambda stage: not stage.name.startswith("detect"), plan.work.stages):
         plan.work.map(stage.name, stage, stage.stored.missing())

@@ -2,10 +2,10 @@
 
 import numpy as np
 from astropy.table import Table
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from daskfind.noise.statistics import MAD_TO_STD
+from daskfind.core.constants import MAD_TO_STD
+from daskfind.core.figure import Figure
 
 AGAINST = {"snr": "S/N", "line_width": "line width (km/s)", "size": "diameter (beams)"}
 BINS = 8

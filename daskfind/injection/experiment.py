@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from astropy.table import Table, vstack
-from matplotlib.figure import Figure
 
 from daskfind.config import Config
 from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic
+from daskfind.core.figure import Figure
+from daskfind.core.files import atomic, refuse_existing
 from daskfind.core.summary import html_summary
 from daskfind.cube import open_cube
 from daskfind.injection.completeness import completeness, plot
@@ -94,8 +94,7 @@ def inject(
     folder = None if out is None else Path(out).expanduser().absolute()
     files = [folder / f"{chosen.output.name or source.name}_{ending}" for ending in ENDINGS] if folder else []
     for path in files:
-        if path.exists() and not overwrite:
-            raise DaskfindError(f"{path} exists: use --overwrite to replace it")
+        refuse_existing(path, overwrite=overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
 
     quiet = {"output.formats": (), "output.mask_zarr": False, "output.report": False, "output.plots": False}

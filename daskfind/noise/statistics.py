@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from daskfind.core.constants import MAD_TO_STD
 from daskfind.core.jit import jit
 from daskfind.noise.median import ABSENT, key, medians
 
-MAD_TO_STD = 1.482602218505602
 SIGNS = {"negative": -1, "full": 0, "positive": 1}
 GAUSS_BINS = 50
 GAUSS_REACH = 3.0

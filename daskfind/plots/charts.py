@@ -1,13 +1,12 @@
 """Drawing charts, and the figure of the reliabilities."""
 
-from io import BytesIO
 from typing import Any
 
-import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
+from daskfind.core.figure import Figure
 from daskfind.explore import Tuning
 from daskfind.explore.charts import BLUE, INK, KINDS, Curves, Plane, centres
 from daskfind.explore.reliability import reliability_charts
@@ -16,14 +15,6 @@ from daskfind.run import Run
 CONTOURS = np.array([0.04, 0.2, 0.6])
 """As shares of the highest density of negative detections."""
 DARK_RED = "#7d1410"
-
-
-class Figure(matplotlib.figure.Figure):
-    """Shows in a notebook also where pyplot was never used."""
-
-    def _repr_png_(self) -> bytes:
-        self.savefig(image := BytesIO(), format="png")
-        return image.getvalue()
 
 
 def sheet(width: float, height: float, *, right: float = 0.5, gap: float = 0.3) -> Figure:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Grid, Window, triple
 from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Stored, Workspace
 from daskfind.noise import Field, declare_spectral, estimate
 from daskfind.noise.field import gathered
 from daskfind.noise.statistics import measure_rows
+from daskfind.prepare.positions import read_pixels
 from daskfind.prepare.sky import declare_maps
 from daskfind.prepare.steps import as_layer
 
@@ -95,12 +95,7 @@ def _probes(ny: int, nx: int) -> Iterator[tuple[int, int]]:
 
 def declare_catalogue(work: Workspace, cube: Cube, path: Path, radius: int) -> BlankPixels:
     """Discs of `radius` pixels around the pixel of each position that lies in the field."""
-    from daskfind.tables import read_positions
-
-    if not cube.axes.has_sky or cube.axes.frame is None:
-        raise DaskfindError("flag.catalogue needs a cube with sky coordinates")
-    sky = read_positions(path, frame=cube.axes.frame).transform_to(cube.axes.frame).spherical
-    x, y = np.floor(np.add(cube.axes.pixel(sky.lon.deg, sky.lat.deg), 0.5))
+    x, y = np.floor(read_pixels(path, cube.axes, setting="flag.catalogue") + 0.5).T
     _, ny, nx = cube.shape
     centres = np.column_stack([y, x])[(x >= 0) & (x < nx) & (y >= 0) & (y < ny)].astype(int)
     if not len(centres):

@@ -16,7 +16,7 @@ def open_side(work: Workspace, path: Path, like: Cube) -> Cube:
     side = open_map(path, like)
     if side.random_access:
         return side
-    store = work.folder / "unpacked" / f"{side.fingerprint}.zarr"
+    store = work.copy_of(side.fingerprint)
     work.declare("unpack", partial(_unpack, side, store), 1, depends=[side.fingerprint])
     unpacked = side.with_reader(_Unpacked(store, side.origin), token="unpacked")
     unpacked.random_access = True

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+import astropy.units as u
 import numpy as np
 
 from daskfind.config import Config
@@ -32,6 +33,8 @@ class Prepared:
     noise: Field | None = None
     odd_channels: flags.BlankChannels | None = None
     odd_pixels: flags.BlankPixels | None = None
+    noise_unit: u.UnitBase = u.one
+    """The unit of the cube whose noise is fitted. Noise and weights from files leave it none."""
 
     @property
     def flagged_channels(self) -> np.ndarray:
@@ -77,7 +80,8 @@ def prepare(work: Workspace, cube: Cube, config: Config) -> Prepared:
 
     if given.gain:
         measured = then(measured, Combine(side(given.gain), "divide"))
-    return Prepared(searched, measured, side(given.mask) if given.mask else None, noise, channels, pixels)
+    unit = u.one if given.noise or given.weights else cube.axes.unit
+    return Prepared(searched, measured, side(given.mask) if given.mask else None, noise, channels, pixels, unit)
 
 
 def _region(cube: Cube, bounds: tuple[int, ...]) -> Cube:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
-from daskfind.detect.kernels import FWHM_PER_SIGMA
 from daskfind.refine.resolution import Resolution
 
 APERTURE = np.dtype(

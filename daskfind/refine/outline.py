@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Window
 from daskfind.cube import Cube
-from daskfind.detect.kernels import FWHM_PER_SIGMA, Kernel
+from daskfind.detect.kernels import Kernel
 from daskfind.detect.sample import smoothed_cubes
 from daskfind.mask import find_runs
 from daskfind.refine.aperture import fill

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.detect import Finder
-from daskfind.detect.kernels import FWHM_PER_SIGMA, channel_kms
+from daskfind.detect.kernels import channel_kms
 
 
 @dataclass(frozen=True)

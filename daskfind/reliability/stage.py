@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from daskfind.config.search import Reliability
-from daskfind.core.errors import DaskfindError
 from daskfind.cube import Cube
 from daskfind.detect import Finder
 from daskfind.execution.store import Arrays, Stored, Workspace
 from daskfind.merge import Candidates
+from daskfind.prepare.positions import read_pixels
 from daskfind.reliability import peaks
 from daskfind.reliability.density import Cloud, density
 from daskfind.reliability.kernel import LEAST_NEGATIVES, Fit, fit_kernel, whitened
@@ -50,13 +50,7 @@ class Rated:
 def space_for(cube: Cube, settings: Reliability) -> Space:
     if settings.exclude is None or not settings.enable:
         return Space(settings.axes)
-    if not cube.axes.has_sky:
-        raise DaskfindError("reliability.exclude needs a cube with sky coordinates")
-    from daskfind.tables import read_positions
-
-    places = read_positions(settings.exclude, frame=cube.axes.frame).transform_to(cube.axes.frame).spherical
-    pixels = np.column_stack(cube.axes.pixel(places.lon.deg, places.lat.deg))
-    return Space(settings.axes, pixels[np.isfinite(pixels).all(axis=1)])
+    return Space(settings.axes, read_pixels(settings.exclude, cube.axes, setting="reliability.exclude"))
 
 
 def declare_reliability(work: Workspace, candidates: Candidates, space: Space, finder: Finder) -> Rated:

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Triple, Window, triple
-from daskfind.simulation.kernels import FWHM, beam_weights, convolve, normal_quantiles, white_noise
+from daskfind.simulation.kernels import beam_weights, convolve, normal_quantiles, white_noise
 
 _CHANNELS_PER_STRIPE = 100
 _BEAMS_PER_CONTINUUM_SOURCE = 1000
@@ -67,7 +68,7 @@ class Continuum:
 
     def __init__(self, shape: Triple, rng: np.random.Generator, *, beam: float, amplitude: float) -> None:
         count = math.ceil(shape[1] * shape[2] / beam**2 / _BEAMS_PER_CONTINUUM_SOURCE) if amplitude else 0
-        self.channels, self.sigma, self.reach = shape[0], beam / FWHM, math.ceil(2 * beam)
+        self.channels, self.sigma, self.reach = shape[0], beam / FWHM_PER_SIGMA, math.ceil(2 * beam)
         self.positions = rng.integers(0, shape[1:], (count, 2))
         self.terms = amplitude * rng.normal(0, (1, 1, 0.3), (count, 3))
         self.cycles = rng.uniform(1, 3, count)

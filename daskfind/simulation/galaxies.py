@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 from astropy.table import Table
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Window, triple
-from daskfind.simulation.kernels import FWHM, beam_weights, convolve, deposit
+from daskfind.simulation.kernels import beam_weights, convolve, deposit
 
 # Lengths are in pixels and channels, angles in radians. `flux` is the plain sum of the galaxy's voxels, and all of
 # them lie within `half_z` and `half_xy` of the voxel nearest to (z, y, x).
@@ -58,7 +59,7 @@ class Galaxies:
     def truth(self) -> Table:
         """Position, S/N, sum of voxels, line width (km/s), diameter (beams), inclination (degrees) and extent."""
         rows = self.rows
-        width = 2 * rows["rotation"] * np.sin(rows["inclination"]) + FWHM * rows["dispersion"]
+        width = 2 * rows["rotation"] * np.sin(rows["inclination"]) + FWHM_PER_SIGMA * rows["dispersion"]
         columns = {name: rows[name] for name in ("x", "y", "z", "snr", "flux")}
         columns |= {"line_width": width * self.channel_kms, "size": 2 * rows["radius"] / self.beam}
         columns |= {

@@ -6,10 +6,10 @@ from statistics import NormalDist
 
 import numpy as np
 
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple
 
-FWHM = math.sqrt(8 * math.log(2))  # of a Gaussian with σ = 1
 LINE_REACH = 4.0  # where a line profile is cut, in σ
 _QUANTILE_BITS = 13
 
@@ -17,8 +17,8 @@ _QUANTILE_BITS = 13
 @cache
 def beam_weights(fwhm: float) -> np.ndarray:
     """One axis of a round Gaussian beam of this FWHM in pixels, with a sum of 1."""
-    reach = math.ceil(3.3 * fwhm / FWHM)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) * FWHM / fwhm) ** 2)
+    reach = math.ceil(3.3 * fwhm / FWHM_PER_SIGMA)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) * FWHM_PER_SIGMA / fwhm) ** 2)
     return (weights / weights.sum()).astype(np.float32)
 
 

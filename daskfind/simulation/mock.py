@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,17 +10,16 @@ import numpy as np
 from astropy.io import fits
 from astropy.table import Table
 
+from daskfind.core.constants import FWHM_PER_SIGMA, HI_HZ, LIGHT_KMS
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic
+from daskfind.core.files import atomic, refuse_existing
 from daskfind.core.window import Grid, Triple, Window, triple
+from daskfind.execution.budget import require_disk
 from daskfind.simulation.background import Continuum, Noise, Stripes
 from daskfind.simulation.galaxies import Galaxies
-from daskfind.simulation.kernels import FWHM
 from daskfind.simulation.population import ROTATION, SIZE, SNR, Range, draw_galaxies
 
-_HI_LINE = 1_420_405_751.768  # Hz
 _CENTRAL_FREQUENCY = 1.4e9
-_LIGHT_KMS = 299_792.458
 _PIXEL_DEG = 10 / 3600
 _VOXELS_PER_SOURCE = 1_000_000
 
@@ -79,7 +77,7 @@ def simulate(
     )
     truth = galaxies.truth()
     truth.rename_column("flux", "flux_jy_hz")
-    truth["flux_jy_hz"] *= header["CDELT3"] / (2 * math.pi * (beam / FWHM) ** 2)
+    truth["flux_jy_hz"] *= header["CDELT3"] / (2 * math.pi * (beam / FWHM_PER_SIGMA) ** 2)
     with atomic(truth_path) as partial_truth, atomic(path) as partial_cube:
         _write_cube(partial_cube, header, noise, layers, threads)
         truth.write(partial_truth, format="ascii.ecsv")
@@ -95,29 +93,25 @@ def _check_between(low: float, high: float, **settings: float) -> None:
 def _check_targets(path: Path, truth_path: Path, size: int, overwrite: bool) -> None:
     if path.suffix.lower() not in (".fits", ".fit") or path.is_dir():
         raise DaskfindError(f"{path} must name a file that ends in .fits")
-    for target in (path, truth_path):
-        if target.exists() and not overwrite:
-            raise DaskfindError(f"{target} exists: use --overwrite to replace it")
-    free = shutil.disk_usage(next(folder for folder in path.absolute().parents if folder.exists())).free
-    if size > free:
-        raise DaskfindError(f"the cube needs {size / 2**30:,.1f} GiB, but the disk has {free / 2**30:,.1f} GiB free")
+    refuse_existing(path, truth_path, overwrite=overwrite)
+    require_disk(path.absolute().parent, size)
 
 
 def _header(shape: Triple, beam: float, channel_kms: float) -> fits.Header:
     nz, ny, nx = shape
-    if channel_kms * nz > _LIGHT_KMS:
+    if channel_kms * nz > LIGHT_KMS:
         raise DaskfindError(f"{nz} channels of {channel_kms} km/s span more than the speed of light")
     header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 3, "NAXIS1": nx, "NAXIS2": ny, "NAXIS3": nz})
     axes = (
         ("RA---SIN", "deg", 150.0, -_PIXEL_DEG, nx),
         ("DEC--SIN", "deg", 30.0, _PIXEL_DEG, ny),
-        ("FREQ", "Hz", _CENTRAL_FREQUENCY, _CENTRAL_FREQUENCY * channel_kms / _LIGHT_KMS, nz),
+        ("FREQ", "Hz", _CENTRAL_FREQUENCY, _CENTRAL_FREQUENCY * channel_kms / LIGHT_KMS, nz),
     )
     for n, (kind, unit, value, step, length) in enumerate(axes, 1):
         cards = {"CTYPE": kind, "CUNIT": unit, "CRVAL": value, "CDELT": step, "CRPIX": (length + 1) / 2}
         header.update({f"{key}{n}": card for key, card in cards.items()})
     header.update(BUNIT="Jy/beam", BMAJ=beam * _PIXEL_DEG, BMIN=beam * _PIXEL_DEG, BPA=0.0)
-    header.update(RADESYS="ICRS", SPECSYS="BARYCENT", RESTFRQ=_HI_LINE, ORIGIN="daskfind simulate")
+    header.update(RADESYS="ICRS", SPECSYS="BARYCENT", RESTFRQ=HI_HZ, ORIGIN="daskfind simulate")
     return header
 
 

@@ -19,8 +19,8 @@ from daskfind.write.zarr_mask import write_zarr_mask
 log = logging.getLogger(__name__)
 
 
-def product_paths(out: Path, name: str, config: Config) -> list[Path]:
-    """The paths that `write_products` writes under these settings."""
+def product_paths(out: Path, name: str, config: Config) -> dict[str, Path]:
+    """The paths that these settings ask `write_products` for, by their endings."""
     wanted = config.output
     endings = {f"cat.{suffix}": True for suffix in wanted.formats} | {
         "mask.zarr": wanted.mask_zarr,
@@ -30,11 +30,11 @@ def product_paths(out: Path, name: str, config: Config) -> list[Path]:
         **{f"{kind}.fits": wanted.moments for kind in images.FIELD_MAPS},
         "cubelets": wanted.cubelets,
         "filtered.fits": wanted.filtered,
-        "noise.txt": wanted.noise and config.scale.mode in ("spectral", "auto"),
+        "noise.txt": wanted.noise and config.scale.mode == "spectral",
         "noise.fits": wanted.noise and config.scale.mode in ("local", "auto"),
         "flags.log": wanted.flags,
     }
-    return [out / f"{name}_{ending}" for ending, asked in endings.items() if asked]
+    return {ending: out / f"{name}_{ending}" for ending, asked in endings.items() if asked}
 
 
 def write_products(
@@ -49,41 +49,33 @@ def write_products(
     config: Config,
 ) -> list[Path]:
     """Write what `config.output` asks for, the catalogue first, and list it. Each product appears whole."""
-    wanted, axes, written = config.output, prepared.measured.axes, []
-    imager = Imager(prepared.measured, sources.mask, config)
+    paths, axes = product_paths(out.absolute(), name, config), prepared.measured.axes
+    imager, noise = Imager(prepared.measured, sources.mask, config), prepared.noise
 
-    def path(ending: str) -> Path:
-        written.append(out.absolute() / f"{name}_{ending}")
-        return written[-1]
+    for suffix in dict.fromkeys(config.output.formats):
+        write_catalogue(paths[f"cat.{suffix}"], catalogue, axes, config)
+    if path := paths.get("mask.zarr"):
+        write_zarr_mask(work, path, sources.mask, axes)
+    if path := paths.get("mask.fits"):
+        images.write_cube(work, path, partial(images.labels, sources.mask), axes, dtype="i4")
+    if path := paths.get("mask-2d.fits"):
+        images.write_sky_mask(work, path, imager)
+    if path := paths.get("mask-raw.fits"):
+        images.write_cube(work, path, partial(images.detected, raw_mask), axes, dtype="u1")
+    if "mom0.fits" in paths:
+        images.write_maps(work, {kind: paths[f"{kind}.fits"] for kind in images.FIELD_MAPS}, imager, catalogue)
+    if path := paths.get("cubelets"):
+        write_cubelets(work, path, name, imager, catalogue)
 
-    for suffix in dict.fromkeys(wanted.formats):
-        write_catalogue(path(f"cat.{suffix}"), catalogue, axes, config)
-    if wanted.mask_zarr:
-        write_zarr_mask(work, path("mask.zarr"), sources.mask, axes)
-    if wanted.mask_fits:
-        images.write_cube(work, path("mask.fits"), partial(images.labels, sources.mask), axes, dtype="i4")
-    if wanted.mask_2d:
-        images.write_sky_mask(work, path("mask-2d.fits"), imager)
-    if wanted.mask_raw:
-        images.write_cube(work, path("mask-raw.fits"), partial(images.detected, raw_mask), axes, dtype="u1")
-    if wanted.moments:
-        images.write_maps(work, {kind: path(f"{kind}.fits") for kind in images.FIELD_MAPS}, imager, catalogue)
-    if wanted.cubelets:
-        write_cubelets(work, path("cubelets"), name, imager, catalogue)
-
-    # Noise and weights from files change the unit of all that follows them.
-    unit = "" if config.input.noise or config.input.weights else unit_text(axes.unit)
-    if wanted.filtered:
-        images.write_cube(
-            work, path("filtered.fits"), prepared.searched.read, axes, unit="" if prepared.noise else unit
-        )
-    if wanted.noise:
-        if prepared.noise is None:
-            log.warning("output.noise writes nothing: the noise was not scaled")
-        elif prepared.noise.lattice is None:
-            write_lines(path("noise.txt"), logs.noise_lines(prepared.noise, imager.cube.shape[0], imager.origin))
-        else:
-            images.write_cube(work, path("noise.fits"), partial(images.field_values, prepared.noise), axes, unit=unit)
-    if wanted.flags:
-        write_lines(path("flags.log"), logs.flag_lines(prepared, imager.origin))
-    return written
+    unit = unit_text(prepared.noise_unit)
+    if path := paths.get("filtered.fits"):
+        images.write_cube(work, path, prepared.searched.read, axes, unit="" if noise else unit)
+    if config.output.noise and not noise:
+        log.warning("output.noise writes nothing: the noise was not scaled")
+    if noise and (path := paths.get("noise.txt")):
+        write_lines(path, logs.noise_lines(noise, imager.cube.shape[0], imager.origin))
+    if noise and (path := paths.get("noise.fits")):
+        images.write_cube(work, path, partial(images.field_values, noise), axes, unit=unit)
+    if path := paths.get("flags.log"):
+        write_lines(path, logs.flag_lines(prepared, imager.origin))
+    return list(paths.values())

@@ -12,8 +12,9 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "outputs.md").read_text(encoding=
 def test_the_manual_has_every_column_flag_and_file():
     expected = [f"| {bit:d} | {text} |" for bit, text in FLAGS.items()]
     switches = {f"output.{key}": True for key, value in Config().output if isinstance(value, bool)}
-    everything = Config().updated(switches | {"output.formats": get_args(Format), "scale.mode": "auto"})
-    expected += [f"`{path}`" for path in product_paths(Path(), "B", everything)]
+    for mode in ("spectral", "auto"):
+        everything = Config().updated(switches | {"output.formats": get_args(Format), "scale.mode": mode})
+        expected += [f"`{path}`" for path in product_paths(Path(), "B", everything).values()]
     expected += [
         f"| `{name}` | {column.unit} | {column.description} |"
         for name, column in COLUMNS.items()

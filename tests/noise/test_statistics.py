@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from daskfind.core.constants import MAD_TO_STD
 from daskfind.noise import estimate
-from daskfind.noise.statistics import MAD_TO_STD, measure_rows
+from daskfind.noise.statistics import measure_rows
 
 ANY_VALUES = arrays(np.float32, st.integers(0, 200), elements=st.floats(width=32))
 RANGES = {"negative": lambda v: v[v < 0], "positive": lambda v: v[v > 0], "full": lambda v: v}

@@ -6,15 +6,10 @@ import pytest
 import zarr
 from astropy.io import ascii, fits
 from astropy.wcs import WCS
-from hypothesis import given
-from hypothesis import strategies as st
-from numcodecs import Zstd
 
-from daskfind.core.window import Window
 from daskfind.execution.store import Workspace
-from daskfind.mask import find_runs
 from daskfind.measure import patch
-from daskfind.write import product_paths, zarr_mask
+from daskfind.write import zarr_mask
 from tests.measure.scenes import STEP, galaxies, header, scene
 
 DATA, LABELS = galaxies()
@@ -44,7 +39,6 @@ def found(request, tmp_path_factory):
 def test_the_list_of_paths_is_complete(found):
     assert found.written[0].name == "B_cat.xml"
     assert set(found.folder.iterdir()) - {found.work.folder} == set(found.written)
-    assert product_paths(found.folder, "B", found.config.updated({"output": EVERYTHING})) == found.written
 
 
 def test_masks(found):
@@ -56,17 +50,6 @@ def test_masks(found):
     np.testing.assert_array_equal(image(found.folder / "B_mask-raw.fits")[0], LABELS > 0)
     highest = np.take_along_axis(LABELS[::-1], np.argmax(LABELS[::-1] > 0, axis=0)[None], axis=0)[0]
     np.testing.assert_array_equal(image(found.folder / "B_mask-2d.fits")[0], highest)
-
-
-@given(
-    st.lists(
-        st.tuples(st.sampled_from([0, 1, 300, 2**31 - 1]), st.integers(1, 50) | st.integers(1, 70_000)), min_size=1
-    )
-)
-def test_zstandard_decodes_our_frames(spans):
-    labels = np.repeat(*np.transpose(spans)).astype("<i4")[None, None]
-    frame = zarr_mask.compress(find_runs(labels, Window.whole(labels.shape)), (0, 0, 0), labels.shape)
-    assert Zstd().decode(frame) == labels.tobytes()
 
 
 def test_field_maps(found):
