@@ -56,8 +56,9 @@ class Run:
         signs = sum(np.bincount(rows["f_sum"] > 0, minlength=2) for rows in rated.candidates)
         cube = plan.cube.path
         assert cube is not None
+        is_own_copy = cube.parent.samefile(folder.work)  # and so moves with the folder
         record = {
-            "cube": cube.name if cube.parent == folder.work.resolve() else str(cube),
+            "cube": cube.name if is_own_copy else str(cube),
             "settings": plan.config.flat(),
             "engine": plan.engine,
             "grid": [plan.grid.shape, plan.grid.block],

@@ -137,5 +137,7 @@ class Pattern:
             smooth.density(np.zeros(1), np.zeros(1))
             counts = np.array(stored["counts"], int).reshape(BINS, BINS)
             return cls(smooth, counts, float(stored["radius"]), bool(stored["rolled"]))
+        except DaskfindError:
+            raise
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise DaskfindError(f"{path} is not a pattern that daskfind saved") from error

@@ -80,9 +80,8 @@ class Axes:
     def warnings(self) -> list[str]:
         """What the header fails to say, a line each."""
         lacking = [name for name, known in {"sky": self.has_sky, "spectral": self.has_spectral}.items() if not known]
-        notes = [f"the header has no usable {' or '.join(lacking)} coordinates: pixels are given instead"] * bool(
-            lacking
-        )
+        missing = " or ".join(lacking)
+        notes = [f"the header has no usable {missing} coordinates: pixels are given instead"] if missing else []
         if self.beam is None:
             notes.append("the beam is unknown, so fluxes are not divided by its area: give it as a setting")
         if self.unit == u.one:
