@@ -26,7 +26,8 @@ class Window:
 
     @classmethod
     def voxel(cls, place: Iterable[int]) -> "Window":
-        return cls.whole((1, 1, 1)).shifted(place)
+        z, y, x = triple(place)
+        return cls((z, y, x), (z + 1, y + 1, x + 1))
 
     @classmethod
     def around(cls, windows: Sequence["Window"]) -> "Window":
@@ -36,7 +37,8 @@ class Window:
 
     @property
     def shape(self) -> Triple:
-        return triple(max(b - a, 0) for a, b in zip(self.start, self.stop, strict=True))
+        (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
+        return max(z1 - z0, 0), max(y1 - y0, 0), max(x1 - x0, 0)
 
     @property
     def size(self) -> int:
@@ -63,7 +65,8 @@ class Window:
 
     def within(self, outer: "Window") -> tuple[slice, ...]:
         """The slices that cut this window from an array that holds `outer`."""
-        return self.shifted(-a for a in outer.start).slices
+        (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, outer.start
+        return slice(z0 - z, z1 - z), slice(y0 - y, y1 - y), slice(x0 - x, x1 - x)
 
     def slabs(self, voxels: int) -> Iterator["Window"]:
         """Runs of whole channels, in order, each of at most `voxels` voxels or else one channel."""

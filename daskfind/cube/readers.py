@@ -2,7 +2,6 @@
 
 import gzip
 import math
-import mmap
 import os
 import threading
 import zlib
@@ -18,6 +17,7 @@ from numba import types
 
 from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
+from daskfind.core.files import mapped
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple, Window, triple
 from daskfind.cube.header import find_axes, lengths, number, stokes_i
@@ -28,19 +28,6 @@ _HUGE_PAGE = 2**21  # the most that touching one byte of a mapped file makes res
 _BUFFER = 2**22  # bytes: where a plane's part takes several calls, the system reads on far beyond it
 _WORTH_SKIPPING = 2**13  # a further call to the system costs about as much as copying this many bytes
 _pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
-
-
-def mapped(path: Path, start: int, stop: int) -> np.ndarray:
-    """Bytes of a file. They are unmapped with the last view of them, so they never pile up as resident memory."""
-    skip = start % mmap.ALLOCATIONGRANULARITY
-    file = os.open(path, os.O_RDONLY)
-    try:
-        pages = mmap.mmap(file, stop - start + skip, offset=start - skip, access=mmap.ACCESS_READ)
-    except ValueError:
-        raise DaskfindError(f"{path} is truncated") from None
-    finally:
-        os.close(file)
-    return np.frombuffer(pages, np.uint8, offset=skip)
 
 
 def copy_finite(values: np.ndarray, out: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic, remove
+from daskfind.core.files import atomic, mapped, remove
 from daskfind.execution.scheduler import run_tasks
 
 FORMAT_VERSION = 1
@@ -42,8 +42,7 @@ class Stored:
 
     def load(self, index: int, name: str) -> np.ndarray:
         """One array of one task, read-only and mapped rather than read."""
-        small = _small(self.folder, index, name)
-        return _mapped(self.folder, index, name) if small is None else small
+        return _loader(self.folder, index, name)()
 
     def gather(self, name: str) -> np.ndarray:
         """One array of every task, joined."""
@@ -55,17 +54,18 @@ class Stored:
 
 
 @lru_cache(maxsize=64)
-def _small(folder: Path, index: int, name: str) -> np.ndarray | None:
-    """Only these stay mapped between uses, since mapped pages count as memory."""
-    array = _mapped(folder, index, name)
-    return array if array.nbytes <= 2**21 else None
-
-
-def _mapped(folder: Path, index: int, name: str) -> np.ndarray:
+def _loader(folder: Path, index: int, name: str) -> Callable[[], np.ndarray]:
+    """Only small arrays stay mapped between uses, since mapped pages count as memory."""
+    path = folder / str(index) / f"{name}.npy"
     try:
-        return np.asarray(np.load(folder / str(index) / f"{name}.npy", mmap_mode="r"))
+        array = np.load(path, mmap_mode="r")
     except (FileNotFoundError, EOFError, ValueError) as error:
         raise DaskfindError(f"{folder} is damaged ({error}): delete it and run the search again") from error
+    if array.nbytes <= 2**21:
+        return partial(np.asarray, array)
+    pages = partial(mapped, path, array.offset, array.offset + array.nbytes)
+    shape, dtype, strides = array.shape, array.dtype, array.strides
+    return lambda: np.ndarray(shape, dtype, pages(), strides=strides)
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,10 @@ class Stage:
         if target.exists():
             return
         arrays = self.task(index)
-        with atomic(target, replace=False) as partial:
-            partial.mkdir()
+        with atomic(target, replace=False) as unfinished:
+            unfinished.mkdir()
             for name, array in arrays.items():
-                save_array(partial / f"{name}.npy", array)
+                save_array(unfinished / f"{name}.npy", array)
 
 
 class Workspace:

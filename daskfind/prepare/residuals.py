@@ -24,7 +24,10 @@ SLAB_VOXELS = 2**19
 
 @dataclass(frozen=True)
 class SubtractResiduals:
-    """A step. Each tile stores its "pixels", as rows of y and x in raster order, and their Legendre "coefficients"."""
+    """A step. Each tile stores its "pixels" and their Legendre "coefficients".
+
+    The pixels are rows of y, x and the number of terms, in falling order of that: most need only one.
+    """
 
     tiles: Grid
     stored: Stored
@@ -49,18 +52,19 @@ def _subtract(
     basis: np.ndarray,
 ) -> None:
     places, chosen, count = np.empty(pixels.shape[1], np.uint64), np.empty(coefficients.shape, np.float32), 0
+    having = np.zeros(len(chosen), np.int64)
     for i in range(pixels.shape[1]):
         y, x = pixels[0, i], pixels[1, i]
         if start[1] <= y < stop[1] and start[2] <= x < stop[2]:
             places[count] = (y - start[1]) * strides[1] + x - start[2]
-            for term in range(len(chosen)):
-                chosen[term, count] = coefficients[term, i]
+            for term in range(pixels[2, i]):
+                chosen[term, count], having[term] = coefficients[term, i], count + 1
             count += 1
     for z in range(start[0], stop[0] if count else 0):
         levels, plane = np.zeros(count, np.float32), data[(z - start[0]) * strides[0] :]
         for term in range(len(chosen)):
             factor, row = basis[term, z], chosen[term]
-            for i in range(count):
+            for i in range(having[term]):
                 levels[i] += factor * row[i]
         for i in range(count):
             plane[places[i]] -= levels[i]
@@ -84,7 +88,7 @@ def _fit_tile(cube: Cube, tiles: Grid, block: int, gap: int, index: int) -> Arra
     bins = np.arange(channels) * BINS // channels
     sums, weights = _binned(cube, window, bins)
     terms = count_terms(sums, weights, block, gap)
-    y, x = np.nonzero(terms)
+    y, x = np.unravel_index(np.argsort(~terms, axis=None, kind="stable")[: np.count_nonzero(terms)], terms.shape)
     noise = noise_of(sums / np.sqrt(np.where(weights > 0, weights, np.nan))) if len(y) else 0
     basis = np.array([legendre(channels, max(TERMS))[:, bins == i].mean(1) for i in range(BINS)], float)
     coefficients = np.zeros((terms.max(), len(y)), np.float32)
@@ -92,7 +96,8 @@ def _fit_tile(cube: Cube, tiles: Grid, block: int, gap: int, index: int) -> Arra
         some = terms[y, x] == count
         at = slice(None), y[some], x[some]
         coefficients[:count, some] = fit_robustly(sums[at].T, weights[at].T, basis[:, :count], noise).T
-    return {"pixels": np.array([y + window.start[1], x + window.start[2]], np.int32), "coefficients": coefficients}
+    pixels = np.array([y + window.start[1], x + window.start[2], terms[y, x]], np.int32)
+    return {"pixels": pixels, "coefficients": coefficients}
 
 
 def _binned(cube: Cube, window: Window, bins: np.ndarray) -> np.ndarray:

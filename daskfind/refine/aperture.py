@@ -1,23 +1,25 @@
 """Apertures: an ellipse on the sky times a range of channels, fitted to one peak of a cut-out."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.jit import jit
-from daskfind.core.window import Window
+from daskfind.core.window import Triple, Window
 from daskfind.refine.resolution import Resolution
 
 APERTURE = np.dtype(
     [("parent", np.int64), ("z0", np.int64), ("z1", np.int64), ("pad", np.int64)]
     + [(name, np.float64) for name in ("y", "x", "yy", "xy", "xx", "radius", "snr", "peak_snr")]
-    + [("clear", bool)],
-    align=True,
+    + [("clear", bool), ("crowded", bool)]
 )
 """A Gaussian at (y, x) with covariance (yy, xy, xx), bright in the channels from z0 up to z1. The aperture reaches
 `radius` σ from its centre and `pad` channels further. `parent` is the id of the detection that it was found in.
-`clear` says that it is known to hold no blank, which spares reading it again."""
+`clear` says that it is known to hold no blank, which spares reading it again, and `crowded` that its parent is a
+crowd of galaxies."""
 
 WIDEST_KMS = 700
 DISPERSION_KMS = 9
@@ -42,42 +44,56 @@ def fit_aperture(data: np.ndarray, peak: tuple[int, ...], fwhm: float, width: in
     gaussian = np.array([peak[1], peak[2], variance, 0.0, variance])
     for _ in range(3):
         spectrum = weighted_spectrum(data, gaussian, scale)
-        z0, z1 = _line(spectrum, z, width, scale)
+        z0, z1 = _line(spectrum, z, width, scale.span(GAP_KMS), scale.span(WIDEST_KMS))
         snr = spectrum[z0:z1].sum() / math.sqrt(z1 - z0)
         _fit_gaussian(data[z0:z1].sum(axis=0, dtype=np.float64), gaussian, scale.beam**2)
         gaussian[2:] += (np.array([usual, 0, usual]) - gaussian[2:]) / (1 + (snr / SIZE_SNR) ** 2)
     level = max(snr, 5)
     pad = round((math.sqrt(2 * math.log(level)) - 0.5) * DISPERSION_KMS / scale.kms + 0.2)
-    return np.array((0, z0, z1, pad, *gaussian, math.sqrt(2 * math.log(level**2 / BOOST)), snr, 0, False), APERTURE)
+    radius = math.sqrt(2 * math.log(level**2 / BOOST))
+    return np.array((0, z0, z1, pad, *gaussian, radius, snr, 0, False, False), APERTURE)
 
 
-def _line(spectrum: np.ndarray, z: int, width: int, scale: Resolution) -> tuple[int, int]:
+@jit
+def _line(spectrum: np.ndarray, z: int, width: int, gap: int, widest: int) -> tuple[int, int]:
     """The channels of the line at `z`, in a spectrum of unit noise: the best boxcar, and any second horn."""
-    total = np.concatenate([[0], np.cumsum(spectrum)])
-    low, high = max(z - width // 2, 0), min(z + width // 2 + 1, len(spectrum))
-    first, last = _free_range(total, low, high, scale)
-    starts, stops = np.arange(first, z + 1)[:, None], np.arange(z + 1, last + 1)
-    score = np.maximum(total[stops] - total[starts], 0) ** 2 / (stops - starts) - WIDTH_COST * np.log(stops - starts)
-    start, stop = divmod(int(score.argmax()), len(stops))
-    z0, z1 = first + start, z + 1 + stop
+    total, costs = np.zeros(len(spectrum) + 1), np.zeros(len(spectrum) + 1)
+    for n in range(1, len(total)):
+        total[n], costs[n] = total[n - 1] + spectrum[n - 1], WIDTH_COST * math.log(n)
+    first, last = _free_range(total, max(z - width // 2, 0), min(z + width // 2 + 1, len(spectrum)), gap, widest)
+    best, z0, z1 = -math.inf, z, z + 1
+    for start in range(first, z + 1):
+        for stop in range(z + 1, last + 1):
+            score = max(total[stop] - total[start], 0) ** 2 / (stop - start) - costs[stop - start]
+            if score > best:
+                best, z0, z1 = score, start, stop
     level = (total[z1] - total[z0]) / (z1 - z0)
-    return z0 - _horn(spectrum[first:z0][::-1], level), z1 + _horn(spectrum[z1:last], level)
+    return z0 - _horn(spectrum[first:z0][::-1], level), z1 + _horn(spectrum[z1:last:1], level)
 
 
-def _free_range(total: np.ndarray, low: int, high: int, scale: Resolution) -> tuple[int, int]:
-    """How far the line around the channels `low` to `high` may reach: to where the spectrum is clearly empty."""
-    gap, reach = scale.span(GAP_KMS), scale.span(WIDEST_KMS) - (high - low)
-    level = (total[high] - total[low]) / (high - low)
-    empty = np.flatnonzero((total[gap:] - total[:-gap]) / gap + 2 / math.sqrt(gap) < 0.1 * level)
-    first = max(low - max(reach, 0), 0, *empty[empty + gap <= low][-1:])
-    return int(first), int(min(high + max(reach, 0), len(total) - 1, *empty[empty >= high][:1] + gap))
+@jit
+def _free_range(total: np.ndarray, low: int, high: int, gap: int, widest: int) -> tuple[int, int]:
+    """How far the line around the channels `low` to `high` may reach: to where `gap` channels are clearly empty."""
+    reach, level = max(widest - (high - low), 0), (total[high] - total[low]) / (high - low)
+    first, last = max(low - reach, 0), min(high + reach, len(total) - 1)
+    for start in range(len(total) - gap):
+        if (total[start + gap] - total[start]) / gap + 2 / math.sqrt(gap) < 0.1 * level:
+            if start + gap <= low:
+                first = max(first, start)
+            if start >= high:
+                last = min(last, start + gap)
+    return first, last
 
 
+@jit
 def _horn(beyond: np.ndarray, level: float) -> int:
     """How many channels beside a line belong to it: they must be significant, and not far fainter than its `level`."""
-    count, total = np.arange(1, len(beyond) + 1), np.cumsum(beyond)
-    score = np.where(total > 0.2 * level * count, total / np.sqrt(count), 0)
-    return int(score.argmax()) + 1 if score.max(initial=0) > HORN_SNR else 0
+    total, best, channels = 0.0, HORN_SNR, 0
+    for count in range(1, len(beyond) + 1):
+        total += beyond[count - 1]
+        if total > 0.2 * level * count and total / math.sqrt(count) > best:
+            best, channels = total / math.sqrt(count), count
+    return channels
 
 
 def weighted_spectrum(data: np.ndarray, gaussian: np.ndarray, scale: Resolution) -> np.ndarray:
@@ -89,26 +105,37 @@ def weighted_spectrum(data: np.ndarray, gaussian: np.ndarray, scale: Resolution)
 
 def extent(aperture: np.ndarray) -> Window:
     """The smallest window that holds an aperture."""
-    y, x, radius, pad = (aperture[name] for name in ("y", "x", "radius", "pad"))
-    dy, dx = radius * math.sqrt(aperture["yy"]), radius * math.sqrt(aperture["xx"])
-    start = int(aperture["z0"] - pad), math.ceil(y - dy), math.ceil(x - dx)
-    return Window(start, (int(aperture["z1"] + pad), math.floor(y + dy) + 1, math.floor(x + dx) + 1))
+    return Window(*_corners(aperture[()]))
 
 
-def sigmas(apertures: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+@jit
+def _corners(aperture: Any) -> tuple[Triple, Triple]:
+    dy, dx = aperture.radius * math.sqrt(aperture.yy), aperture.radius * math.sqrt(aperture.xx)
+    start = aperture.z0 - aperture.pad, math.ceil(aperture.y - dy), math.ceil(aperture.x - dx)
+    return start, (aperture.z1 + aperture.pad, math.floor(aperture.y + dy) + 1, math.floor(aperture.x + dx) + 1)
+
+
+@register_jitable
+def sigmas(apertures: np.ndarray, y: Any, x: Any) -> Any:
     """The distance of points from the centres of apertures, in their σ."""
     dy, dx, yy, xy, xx = y - apertures["y"], x - apertures["x"], apertures["yy"], apertures["xy"], apertures["xx"]
     return np.sqrt((dy * dy * xx - 2 * dy * dx * xy + dx * dx * yy) / (yy * xx - xy * xy))
 
 
-def fill(voxels: np.ndarray, window: Window, aperture: np.ndarray, value: float) -> None:
-    """Set the voxels of an aperture in an array that holds `window`."""
-    part = extent(aperture) & window
-    if not part.size:
-        return
-    _, rows, columns = part.slices
-    inside = sigmas(aperture, *np.ogrid[rows, columns]) <= aperture["radius"]
-    voxels[part.within(window)][:, inside] = value
+def fill(voxels: np.ndarray, window: Window, apertures: np.ndarray, value: float) -> None:
+    """Set the voxels of one or more apertures in an array that holds `window`."""
+    _fill(voxels, window.start, window.stop, np.array(apertures, ndmin=1), float(value))
+
+
+@jit
+def _fill(voxels: np.ndarray, start: Triple, stop: Triple, apertures: np.ndarray, value: float) -> None:
+    for aperture in apertures:
+        low, high = _corners(aperture)
+        for y in range(max(low[1], start[1]), min(high[1], stop[1])):
+            for x in range(max(low[2], start[2]), min(high[2], stop[2])):
+                if sigmas(aperture, y, x) <= aperture.radius:
+                    for z in range(max(low[0], start[0]), min(high[0], stop[0])):
+                        voxels[z - start[0], y - start[1], x - start[2]] = value
 
 
 @jit

@@ -1,6 +1,5 @@
 """From detections to galaxies: apertures that belong together make one source, and the rest sources of their own."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,14 +7,14 @@ import numpy as np
 from daskfind.core.arrays import columns_of, structured
 from daskfind.core.window import Window
 from daskfind.detect import Finder
-from daskfind.detect.steps import Search
 from daskfind.execution.store import Arrays, Stored, Workspace
 from daskfind.mask import Batches, Mask, Sources, bounds, components, find_runs
 from daskfind.refine.aperture import extent
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
+from daskfind.refine.crowds import declare_crowds
 from daskfind.refine.kinship import near_pairs, relate
 from daskfind.refine.outline import outline
-from daskfind.refine.peel import LEAST_SNR, MOST_VOXELS, Peeler
+from daskfind.refine.peel import MOST_VOXELS, Peeler
 from daskfind.refine.resolution import Resolution
 
 NEIGHBOUR_SNR = 6.0
@@ -30,9 +29,8 @@ PAIRS_PER_TASK = 256
 def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
     carried = carried_columns(sources)
     detections = Batches.declare(work, "detections", sources.table, *carried)
-    task = partial(_peel, finder, detections, sources.mask)
-    peeled = work.declare("apertures", task, len(detections), depends=[sources.mask.stored])
-    paired = work.declare("neighbours", partial(_pair, finder, peeled), 1, depends=[peeled])
+    peeled = _declare_apertures(work, Peeler(finder, sources.mask), detections)
+    paired = work.declare("neighbours", partial(_pair, finder, peeled), 1, depends=peeled)
     work.compute()
     count = len(paired.load(0, "near")) // PAIRS_PER_TASK + 1
     related = work.declare("kinship", partial(_relate, finder, paired), count, depends=[paired])
@@ -48,14 +46,22 @@ def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
     return Sources(structured(columns_of(table) | {"correlated": FITTING_VARIANCE * correlated}), settled.mask)
 
 
-def _peel(finder: Finder, detections: Batches, mask: Mask, index: int) -> Arrays:
-    steps = finder.search(range(len(finder.kernels))).steps[: len(finder.kernels)]
-    search = Search(finder.cube, tuple(replace(step, threshold=LEAST_SNR) for step in steps), peaks=True)
-    return {"apertures": Peeler(finder, search, mask, Resolution.of(finder)).peel(detections[index])}
+def _declare_apertures(work: Workspace, peeler: Peeler, detections: Batches) -> list[Stored]:
+    peeled = work.declare(
+        "apertures", partial(_peel, peeler, detections), len(detections), depends=[peeler.mask.stored]
+    )
+    work.compute()
+    table = detections.table
+    crowds = declare_crowds(work, peeler, table[~np.isin(table["id"], peeled.gather("apertures")["parent"])])
+    return [peeled, crowds] if crowds else [peeled]
 
 
-def _pair(finder: Finder, peeled: Stored, _: int) -> Arrays:
-    apertures = peeled.gather("apertures")
+def _peel(peeler: Peeler, detections: Batches, index: int) -> Arrays:
+    return {"apertures": peeler.peel(detections[index])}
+
+
+def _pair(finder: Finder, peeled: list[Stored], _: int) -> Arrays:
+    apertures = np.concatenate([stored.gather("apertures") for stored in peeled])
     apertures = apertures[np.argsort(apertures["parent"], kind="stable")]
     return {"apertures": apertures, "near": near_pairs(apertures, Resolution.of(finder))}
 
@@ -78,6 +84,8 @@ def _group(detections: Batches, paired: Stored, related: Stored, _: int) -> Arra
     # Each source starts as the row of the detection that held its brightest aperture, and takes its place in the order.
     fitted = parents[brightest["parent"][kept] - 1]
     fitted["peak_snr"] = brightest["peak_snr"][kept]
+    for axis, place in zip("zyx", (brightest[name][kept] for name in ("z0", "y", "x")), strict=True):
+        fitted[f"{axis}_min"] = fitted[f"{axis}_max"] = place  # which decides its batch
     rows = np.concatenate([fitted, parents[~np.isin(parents["id"], apertures["parent"])]])
     order = np.argsort(rows["id"], kind="stable")
     rows, ids = rows[order], np.zeros(len(brightest), np.int64)

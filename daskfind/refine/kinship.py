@@ -28,17 +28,18 @@ def relate(cube: Cube, apertures: np.ndarray, near: np.ndarray, part: slice, sca
 
     The bridges are further apertures, and each one's pier is the number of an aperture of its galaxy.
     """
-    pairs, bridges, piers = [], [np.empty(0, APERTURE)], []
-    for i, j in near[part].tolist():
-        a, b = apertures[i], apertures[j]
-        if _touch(a, b, scale):
-            pairs.append((i, j))
-        elif _span(a, b) <= scale.span(WIDEST_KMS):
-            bridge, around = _between(a, b), apertures[np.unique(near[((near == i) | (near == j)).any(axis=1)])]
-            if _evidence(cube, [a, b, *bridge], around, scale) + LOG_ODDS[_like_horns(a, b, scale)] > 0:
-                pairs.append((i, j))
-                bridges.append(bridge)
-                piers += [i] * len(bridge)
+    a, b = apertures[near[part].T]
+    touching, horns = _touch(a, b, scale), _like_horns(a, b, scale)
+    # In a crowd there is emission between any two galaxies.
+    doubtful = ~touching & (_span(a, b) <= scale.span(WIDEST_KMS)) & (horns | ~(a["crowded"] & b["crowded"]))
+    nearby = near[np.isin(near, near[part][doubtful]).any(axis=1)]
+    pairs, bridges, piers = near[part][touching].tolist(), [np.empty(0, APERTURE)], []
+    for pair, like_horns in zip(near[part][doubtful], horns[doubtful].tolist(), strict=True):
+        bridge, around = _between(*apertures[pair]), apertures[np.unique(nearby[np.isin(nearby, pair).any(axis=1)])]
+        if _evidence(cube, [*apertures[pair], *bridge], around, scale) + LOG_ODDS[like_horns] > 0:
+            pairs.append(pair)
+            bridges.append(bridge)
+            piers += [pair[0]] * len(bridge)
     return {
         "pairs": np.array(pairs, np.int64).reshape(-1, 2),
         "bridges": np.concatenate(bridges),
@@ -62,32 +63,40 @@ def near_pairs(apertures: np.ndarray, scale: Resolution) -> np.ndarray:
     return np.unique(np.concatenate(found), axis=0)
 
 
-def _span(a: np.ndarray, b: np.ndarray) -> int:
-    return max(a["z1"], b["z1"]) - min(a["z0"], b["z0"])
+def _span(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.maximum(a["z1"], b["z1"]) - np.minimum(a["z0"], b["z0"])
 
 
-def _sizes(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+def _gap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.maximum(a["z0"], b["z0"]) - np.minimum(a["z1"], b["z1"])
+
+
+def _sizes(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Each one's σ along the line between their centres, as a share of that line."""
-    return 1 / max(float(sigmas(a, b["y"], b["x"])), 1e-9), 1 / max(float(sigmas(b, a["y"], a["x"])), 1e-9)
+    return 1 / np.maximum([sigmas(a, b["y"], b["x"]), sigmas(b, a["y"], a["x"])], 1e-9)
 
 
-def _touch(a: np.ndarray, b: np.ndarray, scale: Resolution) -> bool:
+def _touch(a: np.ndarray, b: np.ndarray, scale: Resolution) -> np.ndarray:
     """Whether the core of one reaches into the other. For like clumps of a resolved disc, their outskirts will do."""
-    (sa, sb), gap = _sizes(a, b), max(a["z0"], b["z0"]) - min(a["z1"], b["z1"])
-    resolved = min(a["yy"] + a["xx"], b["yy"] + b["xx"]) > 2 * CLUMP_SIZE * scale.beam**2
-    inner = CLUMP_REACH if resolved and _alike(a, b) and a["parent"] == b["parent"] else CORE
-    return gap <= max(a["pad"], b["pad"]) + 1 and max(a["radius"] * sa + inner * sb, b["radius"] * sb + inner * sa) >= 1
+    sa, sb = _sizes(a, b)
+    resolved = np.minimum(a["yy"] + a["xx"], b["yy"] + b["xx"]) > 2 * CLUMP_SIZE * scale.beam**2
+    inner = np.where(resolved & _alike(a, b) & _siblings(a, b), CLUMP_REACH, CORE)
+    reach = np.maximum(a["radius"] * sa + inner * sb, b["radius"] * sb + inner * sa)
+    return (_gap(a, b) <= np.maximum(a["pad"], b["pad"]) + 1) & (reach >= 1)
 
 
-def _alike(a: np.ndarray, b: np.ndarray) -> bool:
-    return max(a["snr"], b["snr"]) < HORN_RATIO * min(a["snr"], b["snr"])
+def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.maximum(a["snr"], b["snr"]) < HORN_RATIO * np.minimum(a["snr"], b["snr"])
 
 
-def _like_horns(a: np.ndarray, b: np.ndarray, scale: Resolution) -> bool:
-    narrow = max(a["z1"] - a["z0"], b["z1"] - b["z0"]) <= scale.span(HORN_KMS)
-    apart = max(a["z0"], b["z0"]) >= min(a["z1"], b["z1"])
-    near = HORN_REACH * sum(_sizes(a, b)) >= 1 and _span(a, b) <= scale.span(BOTH_HORNS_KMS)
-    return bool(_alike(a, b) and apart and near and (narrow or a["parent"] == b["parent"]))
+def _siblings(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a["parent"] == b["parent"]) & ~a["crowded"]
+
+
+def _like_horns(a: np.ndarray, b: np.ndarray, scale: Resolution) -> np.ndarray:
+    narrow = np.maximum(a["z1"] - a["z0"], b["z1"] - b["z0"]) <= scale.span(HORN_KMS)
+    near = (HORN_REACH * _sizes(a, b).sum(axis=0) >= 1) & (_span(a, b) <= scale.span(BOTH_HORNS_KMS))
+    return _alike(a, b) & (_gap(a, b) >= 0) & near & (narrow | _siblings(a, b))
 
 
 def _between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -95,7 +104,7 @@ def _between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     depth = min(a["z1"] - a["z0"], b["z1"] - b["z0"])
     steps = min(math.ceil(max(2 / sum(_sizes(a, b)), 2 * _span(a, b) / depth)), 60)
     bridge, share = np.zeros(steps, APERTURE), (np.arange(steps) + 0.5) / steps
-    for name in set(APERTURE.names or ()) - {"parent", "peak_snr", "clear"}:
+    for name in set(APERTURE.names or ()) - {"parent", "peak_snr", "clear", "crowded"}:
         bridge[name] = a[name] + share * (b[name] - a[name])
     return bridge
 
@@ -109,10 +118,9 @@ def _evidence(cube: Cube, chain: list[np.ndarray], around: np.ndarray, scale: Re
     cores["radius"], cores["pad"] = CORE, 0
     window = Window.around([extent(core) for core in cores]) & Window.whole(cube.shape)
     data, (in_a, in_b, between) = cube.read(window), np.zeros((3, *window.shape), bool)
-    for voxels, core in zip([in_a, in_b, *[between] * (len(chain) - 2)], cores, strict=True):
-        fill(voxels, window, core, True)
-    for aperture in around:
-        fill(between, window, aperture, False)
+    for voxels, some in (in_a, cores[0]), (in_b, cores[1]), (between, cores[2:]):
+        fill(voxels, window, some, True)
+    fill(between, window, around, False)
     between &= ~np.isnan(data)
     if not between.any():
         return 0.0

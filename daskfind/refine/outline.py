@@ -22,8 +22,7 @@ EMISSION_SNR, SMOOTHING_KMS, MARGIN_KMS = 4.0, 25, 12
 def outline(cube: Cube, window: Window, apertures: np.ndarray, scale: Resolution, *, whole: bool) -> np.ndarray:
     """A boolean array of a window, which must hold the `whole` galaxy for anything to be trimmed."""
     inside = np.zeros(window.shape, bool)
-    for aperture in apertures:
-        fill(inside, window, aperture, True)
+    fill(inside, window, apertures, True)
     if not apertures["clear"].all():
         inside &= ~np.isnan(cube.read(window))
     size = math.sqrt(np.max(apertures["yy"] + apertures["xx"]) / 2) / scale.beam

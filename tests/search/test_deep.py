@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from scipy.spatial import KDTree
 
 from benchmarks.scoring import score
 from daskfind import find, simulate
@@ -57,6 +59,31 @@ def test_the_crests_of_a_ripple_are_no_galaxies_but_a_wide_line_is(tmp_path, rip
     changes = QUIET | {"continuum.mode": "none"}
     (source,) = find(write_cube(tmp_path / "cube.fits", data), settings=changes).catalogue
     assert [source[axis] for axis in "zyx"] == pytest.approx([700, 60, 60], abs=10)
+
+
+def test_a_crowd_is_taken_apart_whatever_the_split(tmp_path):
+    shape = (640, 150, 150)
+    data, galaxy = noise(shape), blob((9, 9, 9), (4, 4, 4), peak=20, channels=7)
+    lattice = np.argwhere(np.tensordot([1, 2, 1], np.indices((20, 15, 15)), 1) % 5 == 0)  # no two pass for horns
+    places = lattice * (30, 9, 9) + (30, 10, 10)
+    for z, y, x in places:
+        data[z - 4 : z + 5, y - 4 : y + 5, x - 4 : x + 5] += galaxy
+    path, changes = write_cube(tmp_path / "cube.fits", data), QUIET | {"measure.physical": False}
+    run = find(path, settings=changes)
+    assert run.candidates["n_pix"].max().compute() > 0.1 * data.size
+    distance, _ = KDTree(np.column_stack([run.catalogue[axis] for axis in "zyx"])).query(places)
+    assert np.mean(distance < 2) > 0.95
+    assert len(run.catalogue) < 1.02 * len(places)
+    assert np.median(run.catalogue["f_sum"]) == pytest.approx(galaxy.sum(), rel=0.1)
+    assert_same_results(run, find(path, settings=changes, block=(300, 70, 100)))
+
+
+def test_an_artefact_throughout_the_band_is_no_crowd(tmp_path):
+    shape = (640, 150, 150)
+    patch = blob(shape, (0, 75, 75), peak=20, channels=np.inf, fwhm=40)
+    lumps = patch * ndimage.gaussian_filter1d(noise(shape, 1), 8, axis=0)
+    data = noise(shape) + lumps + blob(shape, (320, 75, 75), peak=30, channels=60, fwhm=10)
+    assert len(find(write_cube(tmp_path / "cube.fits", data), settings=QUIET).catalogue) <= 3
 
 
 def test_flux_ignores_the_threshold_and_the_split(tmp_path):
