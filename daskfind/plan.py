@@ -1,7 +1,7 @@
 """The plan of a search: its stages up to the merge, declared but not yet run, and what they will cost."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
@@ -92,9 +92,10 @@ class Plan:
             return self
         store = self.work.copy_of(self.cube.fingerprint)
         copy = open_cube(store) if store.exists() else ingest(self.cube, store)
+        copy.fingerprint = self.cube.fingerprint
         plan = self.make(copy, self.config, self.work.folder, self.budget, engine=self.engine, block=self.grid.block)
         plan.work.copies |= self.work.copies
-        return replace(plan, identity=self.identity)
+        return plan
 
     def require_disk(self) -> None:
         require_disk(self.work.folder, self.disk)

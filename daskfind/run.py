@@ -59,6 +59,7 @@ class Run:
         is_own_copy = cube.parent.samefile(folder.work)  # and so moves with the folder
         record = {
             "cube": cube.name if is_own_copy else str(cube),
+            "copy_of": plan.cube.fingerprint if is_own_copy else None,
             "settings": plan.config.flat(),
             "engine": plan.engine,
             "grid": [plan.grid.shape, plan.grid.block],
@@ -115,6 +116,7 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         cube = open_cube(self.folder.work / self._record["cube"], beam=self.config.input.beam or None)
+        cube.fingerprint = self._record["copy_of"] or cube.fingerprint
         block, engine = triple(self._record["grid"][1]), self._record["engine"]
         plan = Plan.make(cube, self.config, self.folder.work, Budget.unlimited(), engine=engine, block=block)
         if repr(plan.merged.joined) != self._record["detected"]:

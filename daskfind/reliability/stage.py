@@ -44,7 +44,7 @@ class Rated:
     def warnings(self) -> list[str]:
         if self.model is None or (negatives := int(self.model.load(0, "negatives"))) >= LEAST_NEGATIVES:
             return []
-        return [f"rel is poorly constrained: there are only {negatives} negative detections"]
+        return [f"rel is poorly constrained: there are too few negative detections ({negatives})"]
 
 
 def space_for(cube: Cube, settings: Reliability) -> Space:

@@ -115,6 +115,15 @@ def test_a_diagonal_merges_across_corners_of_blocks(tmp_path):
     assert list(run.catalogue["n_pix"]) == [12]
 
 
+def test_a_huge_voxel_does_not_round_away_what_follows_it_in_the_spectrum(tmp_path):
+    data = noise((60, 20, 20)) + blob((60, 20, 20), (45, 10, 10), peak=3, channels=9)
+    data[2, 10, 10] = 1e9
+    changes = EVERYTHING | {"detect.kernels_xy": (0,), "detect.kernels_z": (3, 9), "detect.opening": False}
+    run = find(write_cube(tmp_path / "cube.fits", data), preset="serra2012", settings=changes, block=data.shape)
+    np.testing.assert_array_equal(mask_of(run)[10:] > 0, whole_array_mask(data, run.plan.finder)[10:])
+    assert mask_of(run)[45, 10, 10]
+
+
 @pytest.mark.parametrize("mode", ["spectral", "local"])
 def test_engines_agree_when_noise_is_scaled_after_each_smoothing(tmp_path, mode):
     data = noise((40, 70, 80)) * np.linspace(1, 3, 40, dtype=np.float32)[:, None, None]
