@@ -18,6 +18,7 @@ GROUPS = {
     "tables": scale.tables,
     "match": lambda _: matching.speed(repeats=2),
     "depth": depth.mocks,
+    "crowds": depth.crowds,
     "calibration": depth.calibration,
     "real-noise": depth.real_noise,
     "paper": paper.experiments,

@@ -9,7 +9,7 @@ from astropy.table import Table
 from benchmarks.bench import GIB, LONG_SURVEY, Bench
 from benchmarks.scoring import Score, matches, score
 from benchmarks.speed import Rows
-from daskfind import find, simulate
+from daskfind import find, open_run, simulate
 from daskfind.core.window import Window
 from daskfind.injection.galaxies import placed, with_galaxies
 from daskfind.mask import bounds
@@ -61,6 +61,17 @@ def mocks(bench: Bench) -> Rows:
         yield row
 
 
+def crowds(bench: Bench) -> Rows:
+    for count in (5_000, 10_000, 20_000):
+        cube = bench.cube(GIB[1], sources=count)
+        truth, spent = truth_of(cube), bench.run("find", cube)
+        found = {"`deep`": open_run(bench.folder / "out").catalogue}
+        found["SoFiA, survey"] = sofia_catalogue(bench, cube, LONG_SURVEY)
+        row = {"Galaxies": count, "Above S/N 6": sum(truth["snr"] > 6), "Cost": spent}
+        row["Flux"] = score(truth, found["`deep`"]).flux
+        yield row | {name: f"{len(rows)}, {score(truth, rows).false}" for name, rows in found.items() if rows}
+
+
 def calibration(bench: Bench) -> Rows:
     """The true share of the candidates near each R, and how often pure noise gives a source."""
     cube, rel, true = bench.folder / "calibration.fits", [], []
@@ -99,7 +110,7 @@ def real_noise(bench: Bench, rounds: int = 12) -> Rows:
         for name, rows in found.items():
             if rows is not None:
                 near = matches(galaxies.truth(), rows)
-                places = [Window.whole((1, 1, 1)).shifted(round(row[axis]) for axis in "zyx") for row in rows]
+                places = [Window.voxel(round(row[axis]) for axis in "zyx") for row in rows]
                 known = np.array([any((place & box).size for box in own) for place in places], bool)
                 totals[name] += len(galaxies), near.any(axis=0).sum(), (~near.any(axis=1) & ~known).sum()
     for name, (injected, true, false) in totals.items():

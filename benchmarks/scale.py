@@ -2,11 +2,13 @@
 
 import math
 import sys
+import timeit
+from pathlib import Path
 
 from astropy.io import fits
 
 from benchmarks.bench import DASKFIND, GIB, SURVEY, Bench, cached, cost
-from benchmarks.speed import SMALL, Rows, in_python
+from benchmarks.speed import SMALL, Rows, best
 from daskfind import find, ingest
 from daskfind.execution.cluster import connect
 
@@ -91,14 +93,21 @@ def stress(bench: Bench) -> Rows:
 
 
 def workers(bench: Bench) -> Rows:
-    cube = bench.cube(GIB[4])
-    for count in (1, 2):
-        cluster = "--cluster", "local", "--workers", count, "--threads", 1
-        whole = cost(*DASKFIND, "find", cached(cube), "-o", bench.out(), *cluster)
-        with connect(cluster="local", workers=count, threads=1):
-            find(bench.cube(SMALL), bench.out())
-            running = in_python(lambda: find(cube, bench.out()))
-        yield {"Worker processes": count, "Whole command": f"{whole.seconds:.1f} s", "On a running cluster": running}
+    for size in (4, 10):
+        cube = bench.cube(GIB[size])
+        whole, running = zip(*(_on_workers(bench, cube, count) for count in (1, 2)), strict=True)
+        times = {"Whole command": whole, "On a running cluster": running}
+        yield {"GiB": size} | {case: f"{a:.1f} s, {b:.1f} s (**{a / b:.2f}×**)" for case, (a, b) in times.items()}
+
+
+def _on_workers(bench: Bench, cube: Path, count: int) -> tuple[float, float]:
+    """The better of two runs each, as a command and on a cluster that has already searched a small cube."""
+    cluster = "--cluster", "local", "--workers", count, "--threads", 1
+    whole = best(lambda: cost(*DASKFIND, "find", cached(cube), "-o", bench.out(), *cluster))
+    with connect(cluster="local", workers=count, threads=1):
+        find(bench.cube(SMALL), bench.out())
+        running = timeit.repeat(lambda: find(cube, bench.out()), lambda: cached(cube), repeat=2, number=1)
+    return whole.seconds, min(running)
 
 
 def tables(bench: Bench) -> Rows:

@@ -131,7 +131,9 @@ class Pattern:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if stored["format"] > FORMAT:
                 raise DaskfindError(f"{path} was written by a newer daskfind")
-            fields: dict[str, Any] = {name: np.array(value, float)[()] for name, value in stored["smooth"].items()}
+            fields: dict[str, Any] = {
+                k: np.asarray_chkfinite(value, float)[()] for k, value in stored["smooth"].items()
+            }
             smooth = SmoothPattern(**fields)
             np.linalg.cholesky(smooth.covariances)
             smooth.density(np.zeros(1), np.zeros(1))

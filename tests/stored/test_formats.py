@@ -29,7 +29,7 @@ def test_a_run_folder_opens_whole(stored):
     searched = noise(shape) + blob(shape, (12, 10, 14), peak=10, channels=6)
     np.testing.assert_allclose(run.cube.to_dask().compute(), searched, atol=1e-5)
     assert run.stages.prepared.compute().shape == shape
-    assert len(run.retune({"select.reliability": 0.5}).selected) == 1
+    assert len(run.retune({"select.reliability": 0.9}).selected) == 1
 
 
 def test_a_zarr_cube_opens(stored):
