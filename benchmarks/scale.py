@@ -63,7 +63,7 @@ def sizes(bench: Bench) -> Rows:
             "`deep`, `--memory 2GB`": lambda c=cube: bench.run("find", cached(c), "--memory", "2GB"),
         }
         for case, run in runs.items():
-            spent = run()
+            spent = best(run)
             row[case] = f"{spent}, {spent.cpu / math.prod(shape) * 1e9:.1f} ns"
         if size > 4:
             cube.unlink()
