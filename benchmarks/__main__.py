@@ -1,4 +1,4 @@
-"""Run groups of benchmarks and print a Markdown table for each. It takes about an hour and 45 GB of disk in all."""
+"""Run groups of benchmarks and print a Markdown table for each. It takes about two hours and 45 GB of disk in all."""
 
 import argparse
 import logging

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,8 @@ class Pattern:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if stored["format"] > FORMAT:
                 raise DaskfindError(f"{path} was written by a newer daskfind")
-            smooth = SmoothPattern(**{k: np.asarray_chkfinite(v, float)[()] for k, v in stored["smooth"].items()})
+            fields: dict[str, Any] = {k: np.asarray_chkfinite(v, float)[()] for k, v in stored["smooth"].items()}
+            smooth = SmoothPattern(**fields)
             np.linalg.cholesky(smooth.covariances)
             smooth.density(np.zeros(1), np.zeros(1))
             counts = np.array(stored["counts"], int).reshape(BINS, BINS)

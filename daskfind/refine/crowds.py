@@ -11,12 +11,12 @@ import numpy as np
 
 from daskfind.core.window import Grid, Window
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import bounds, extents
+from daskfind.mask import bounds, clip, extents, paint
 from daskfind.refine.aperture import APERTURE, fill
 from daskfind.refine.peel import LEAST_SNR, MOST_VOXELS, Cutout, Peak, Peeler
 
-CROWD_KMS = 1500
-"""No one galaxy's detection spans this much, however large and intricate it is on the sky."""
+CROWD_KMS, SPREAD_KMS = 1500, 300
+"""A crowd spans more than the first, and its apertures scatter by more than the second. One disc's never do."""
 NEGATIVE_SHARE, BRIGHT_SNR = 0.25, 30
 """A detection is an artefact if more than this share of its apertures' S/N² is negative. None counts as brighter."""
 
@@ -32,37 +32,44 @@ def declare_crowds(work: Workspace, peeler: Peeler, unpeeled: np.ndarray) -> Sto
     cells = np.unique([cell for crowd in crowds for cell in grid.touching(bounds(crowd))])
     task = partial(_peel_cell, peeler, crowds["id"], grid, cells)
     peeled = work.declare("crowd-cells", task, len(cells), depends=[peeler.mask.stored])
-    return work.declare("crowds", partial(_without_artefacts, peeled), 1, depends=[peeled])
+    return work.declare("crowds", partial(_of_true_crowds, peeled, peeler.scale.span(SPREAD_KMS)), 1, depends=[peeled])
 
 
 def _peel_cell(peeler: Peeler, ids: np.ndarray, grid: Grid, cells: np.ndarray, index: int) -> Arrays:
     """Peaks just outside the cell are fitted too, and then left to their own cells: else their wings would count."""
     cell, whole = grid[int(cells[index])], Window.whole(grid.shape)
     window, box = cell.grown(peeler.room) & whole, cell.grown(n // 2 for n in peeler.room) & whole
-    labels = peeler.mask.read(window)
-    own = np.isin(labels, ids, kind="sort")
-    if not own[cell.within(window)].any():
+    runs = peeler.mask.runs(window)
+    ours = np.isin(runs["label"], ids)
+    if not len(clip(runs[ours], cell)):
         return {"apertures": np.empty(0, APERTURE)}
-    cutout = Cutout.of(window, peeler.finder.cube.read(window), without=(labels > 0) & ~own)
-    free, found = own[box.within(window)], []
+    cutout = Cutout.of(window, peeler.finder.cube.read(window), without=paint(runs[~ours], window) > 0)
+    labels = paint(clip(runs[ours], box), box)
+    free, found = labels > 0, []
     peaks = peeler.peaks(cutout, free, box)
     for peak in (peeler.peak_at(peaks, box, place) for place in _summits(peaks) if free.flat[place]):
         if (snr := _snr_left(peeler, cutout, peak)) >= LEAST_SNR:
             voxel = Window.voxel(peak.place)
             near = voxel.grown(peeler.room) & window
             part = Cutout(near, cutout.data[near.within(window)], cutout.clear)
-            aperture = peeler.take(part, peak._replace(snr=snr), labels[voxel.within(window)].item())
+            aperture = peeler.take(part, peak._replace(snr=snr), labels[voxel.within(box)].item())
             fill(free, box, aperture, False)
             found += [aperture] * (voxel & cell).size
     return {"apertures": np.array(found, APERTURE)}
 
 
-def _without_artefacts(peeled: Stored, _: int) -> Arrays:
+def _of_true_crowds(peeled: Stored, spread: int, _: int) -> Arrays:
+    """The positive apertures, but none of an artefact or of one large galaxy: those stay whole."""
     apertures = peeled.gather("apertures")
     apertures["crowded"] = True
-    snr, parent = apertures["snr"].clip(-BRIGHT_SNR, BRIGHT_SNR), np.unique(apertures["parent"], return_inverse=True)[1]
-    negative = np.bincount(parent, snr.clip(max=0) ** 2) / np.bincount(parent, snr**2)
-    return {"apertures": apertures[(snr > 0) & (negative[parent] <= NEGATIVE_SHARE)]}
+    _ids, parent, counts = np.unique(apertures["parent"], return_inverse=True, return_counts=True)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return (np.bincount(parent, values) / counts)[parent]
+
+    snr, z = apertures["snr"].clip(-BRIGHT_SNR, BRIGHT_SNR), (apertures["z0"] + apertures["z1"]) / 2
+    is_emission = mean(snr.clip(max=0) ** 2) <= NEGATIVE_SHARE * mean(snr**2)
+    return {"apertures": apertures[(snr > 0) & is_emission & (mean((z - mean(z)) ** 2) > spread**2)]}
 
 
 def _summits(peaks: np.ndarray) -> list[int]:

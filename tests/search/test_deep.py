@@ -86,6 +86,17 @@ def test_an_artefact_throughout_the_band_is_no_crowd(tmp_path):
     assert len(find(write_cube(tmp_path / "cube.fits", data), settings=QUIET).catalogue) <= 3
 
 
+def test_a_large_disc_is_no_crowd_though_its_detection_is_long(tmp_path):
+    shape = (640, 200, 200)
+    z, y, x = np.ogrid[-320:320, -100:100, -100:100]
+    radius = np.hypot(y, x) + 1
+    data = noise(shape) + (3 * (radius < 80) * np.exp(-(((z - 70 * x / radius) / 6) ** 2))).astype(np.float32)
+    data += blob(shape, (490, 100, 160), peak=10, channels=200)
+    changes = QUIET | {"continuum.mode": "none"}
+    (source,) = find(write_cube(tmp_path / "cube.fits", data), settings=changes).catalogue
+    assert (source["z_max"] - source["z_min"]) * 3.96 > 1500
+
+
 def test_flux_ignores_the_threshold_and_the_split(tmp_path):
     simulate(tmp_path / "cube.fits", (160, 90, 100), sources=8, snr=(10, 60), uneven=0.5, stripes=0.5)
     run = find(tmp_path / "cube.fits", settings=QUIET)
