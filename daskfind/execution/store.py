@@ -1,6 +1,7 @@
 """Stages whose results are stored under a fingerprint: the one mechanism behind resuming, retuning and tiles."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,6 +18,9 @@ from daskfind.execution.scheduler import run_tasks
 FORMAT_VERSION = 1
 
 Arrays = Mapping[str, Any]
+
+_PARSING = threading.Lock()
+"""NumPy reads a header with `ast`, which in Python 3.11.7 can crash if another thread is in it too."""
 
 
 def fingerprint(*depends: object) -> str:
@@ -58,7 +62,8 @@ def _loader(folder: Path, index: int, name: str) -> Callable[[], np.ndarray]:
     """Only small arrays stay mapped between uses, since mapped pages count as memory."""
     path = folder / str(index) / f"{name}.npy"
     try:
-        array = np.load(path, mmap_mode="r")
+        with _PARSING:
+            array = np.load(path, mmap_mode="r")
     except (FileNotFoundError, EOFError, ValueError) as error:
         raise DaskfindError(f"{folder} is damaged ({error}): delete it and run the search again") from error
     if array.nbytes <= 2**21:
