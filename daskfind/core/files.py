@@ -1,7 +1,6 @@
-"""Files: mapping them, and writing so that nothing is lost and a partial one never passes for finished."""
+"""Writing so that nothing is lost, and a partial file never passes for a finished one."""
 
 import atexit
-import mmap
 import os
 import shutil
 import tempfile
@@ -9,8 +8,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from daskfind.core.errors import DaskfindError
 
@@ -65,16 +62,3 @@ def remove(path: Path) -> None:
         shutil.rmtree(path.rename(hidden_beside(path)))  # half of a folder must not keep its name
     else:
         path.unlink(missing_ok=True)
-
-
-def mapped(path: Path, start: int, stop: int) -> np.ndarray:
-    """Bytes of a file. They are unmapped with the last view of them, so they never pile up as resident memory."""
-    skip = start % mmap.ALLOCATIONGRANULARITY
-    file = os.open(path, os.O_RDONLY)
-    try:
-        pages = mmap.mmap(file, stop - start + skip, offset=start - skip, access=mmap.ACCESS_READ)
-    except ValueError:
-        raise DaskfindError(f"{path} is truncated") from None
-    finally:
-        os.close(file)
-    return np.frombuffer(pages, np.uint8, offset=skip)

@@ -17,8 +17,8 @@ from numba import types
 
 from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import mapped
 from daskfind.core.jit import jit
+from daskfind.core.mapping import mapped
 from daskfind.core.window import Triple, Window, triple
 from daskfind.cube.header import find_axes, lengths, number, stokes_i
 

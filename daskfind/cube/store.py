@@ -15,7 +15,7 @@ import google_crc32c
 import numpy as np
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import mapped
+from daskfind.core.mapping import mapped
 from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.cube.axes import Axes
 from daskfind.cube.cube import Cube

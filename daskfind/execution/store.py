@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic, mapped, remove
+from daskfind.core.files import atomic, remove
+from daskfind.core.mapping import mapped
 from daskfind.execution.scheduler import run_tasks
 
 FORMAT_VERSION = 1
