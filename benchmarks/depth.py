@@ -10,10 +10,10 @@ from benchmarks.bench import GIB, LONG_SURVEY, Bench
 from benchmarks.scoring import Score, matches, score
 from benchmarks.speed import Rows
 from daskfind import find, open_run, simulate
+from daskfind.core.mask import bounds
 from daskfind.core.window import Window
-from daskfind.injection.galaxies import placed, with_galaxies
-from daskfind.mask import bounds
 from daskfind.simulation import draw_galaxies
+from daskfind.survey.injection.galaxies import placed, with_galaxies
 
 TUNED = LONG_SURVEY | {"scfind.kernelsZ": "0,3,7,15,31,63", "scfind.threshold": 5, "reliability.scaleKernel": 0.5}
 TUNED |= {"linker.minSizeXY": 1, "linker.minSizeZ": 1, "reliability.minSNR": 0}
@@ -41,7 +41,7 @@ def sofia_catalogue(bench: Bench, cube: Path, parameters: dict) -> Table | None:
     try:
         bench.peer(binary, cube, parameters)
         return Table.read(bench.folder / "out" / "run_cat.xml")
-    except (RuntimeError, FileNotFoundError):
+    except RuntimeError, FileNotFoundError:
         return Table(names=("x", "y", "z", "f_sum", "err_f_sum"))
 
 

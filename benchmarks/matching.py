@@ -23,7 +23,7 @@ from astropy.table import Table, vstack
 from benchmarks.bench import cost
 from daskfind import match
 from daskfind.crossmatch.mock import SHAPES, mock_catalogues, true_scores
-from daskfind.tables import read_table
+from daskfind.io.tables import read_table
 
 FALSE_RATES = 0.01, 0.03, 0.05, 0.10
 SHIFTS = 12

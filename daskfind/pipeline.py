@@ -11,14 +11,14 @@ from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import folder_until_exit
 from daskfind.core.window import Triple
-from daskfind.cube import open_cube
 from daskfind.detect import Engine
 from daskfind.execution.budget import Budget
 from daskfind.execution.folder import RunFolder
+from daskfind.io.cube import open_cube
 from daskfind.measure import measure
 from daskfind.merge import gather_candidates
 from daskfind.plan import Plan
-from daskfind.products import expected_products, write_all
+from daskfind.products.everything import expected_products, write_all
 from daskfind.refine import refine
 from daskfind.reliability import declare_reliability, select_sources
 from daskfind.run import Run

@@ -10,10 +10,10 @@ from dask.utils import format_bytes
 from daskfind.config import Config
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Grid, Triple, triple
-from daskfind.cube import Cube, ingest, open_cube
 from daskfind.detect import Engine, Finder, Footprint, choose_kernels, declare_detection, declare_levels
 from daskfind.execution.budget import PROCESS, Budget, require_disk
 from daskfind.execution.store import Workspace, fingerprint
+from daskfind.io.cube import Cube, ingest, open_cube
 from daskfind.merge import Merged, declare_merge
 from daskfind.prepare import Prepared, prepare
 from daskfind.reliability import Space, space_for
@@ -47,7 +47,7 @@ class Plan:
         engine: Engine = "fused",
         block: Triple | None = None,
         earlier_block: Triple | None = None,
-    ) -> "Plan":
+    ) -> Plan:
         """`earlier_block` is taken if it fits the budget, so that blocks which are already done still count."""
         if engine not in get_args(Engine):
             raise DaskfindError(f"unknown engine {engine!r}: choose from {', '.join(get_args(Engine))}")
@@ -86,13 +86,13 @@ class Plan:
         settings = (value for _, section in self.config for _, value in section)
         return [path.resolve() for path in (self.cube.path, *settings) if isinstance(path, Path)]
 
-    def ready(self) -> "Plan":
+    def ready(self) -> Plan:
         """This plan on a cube whose windows are cheap to read: an array or gzip is copied into the run folder once."""
         if self.cube.random_access:
             return self
         store = self.work.copy_of(self.cube.fingerprint)
         copy = open_cube(store) if store.exists() else ingest(self.cube, store)
-        copy.fingerprint = self.cube.fingerprint
+        copy.identity = self.cube.identity
         plan = self.make(copy, self.config, self.work.folder, self.budget, engine=self.engine, block=self.grid.block)
         plan.work.copies |= self.work.copies
         return plan
@@ -123,7 +123,7 @@ def _grid(shape: Triple, footprint: Footprint, budget: Budget, block: Triple | N
     if block is None and earlier is not None and footprint.memory(earlier, shape) <= budget.per_task:
         block = earlier
     block = block or footprint.choose_block(shape, budget.per_task, budget.threads * budget.processes)
-    grid = Grid(shape, triple(map(min, block, shape)))
+    grid = Grid(shape, triple(map(min, block, shape, strict=False)))
     need = PROCESS + min(budget.threads, len(grid)) * footprint.memory(grid.block, shape)
     if need > budget.memory:
         raise DaskfindError(

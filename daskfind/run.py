@@ -13,20 +13,20 @@ from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic
 from daskfind.core.lazy import lazy_array
+from daskfind.core.mask import Mask, Sources
 from daskfind.core.summary import html_summary
 from daskfind.core.window import Grid, triple
-from daskfind.cube import Cube, open_cube
 from daskfind.execution.budget import Budget
 from daskfind.execution.folder import RunFolder
 from daskfind.execution.store import Stored, save_array
 from daskfind.explore import LazyStages, Tuning
-from daskfind.mask import Mask, Sources
+from daskfind.io.cube import Cube, open_cube
 from daskfind.merge import Candidates
 from daskfind.plan import Plan
 from daskfind.reliability import Rated
 
 
-def open_run(out: str | PathLike[str], name: str | None = None) -> "Run":
+def open_run(out: str | PathLike[str], name: str | None = None) -> Run:
     """The finished search in a folder; `name` is the cube's, where the folder holds several."""
     folder = RunFolder.existing(Path(out), name)
     if not folder.record().get("finished"):
@@ -43,7 +43,7 @@ class Run:
         self._record = folder.record()["results"]
 
     @classmethod
-    def store(cls, folder: RunFolder, plan: Plan, rated: Rated, sources: Sources, catalogue: Table) -> "Run":
+    def store(cls, folder: RunFolder, plan: Plan, rated: Rated, sources: Sources, catalogue: Table) -> Run:
         stages = {
             "candidates": rated.candidates.stored,
             "model": rated.model,
@@ -59,7 +59,7 @@ class Run:
         is_own_copy = cube.parent.samefile(folder.work)  # and so moves with the folder
         record = {
             "cube": cube.name if is_own_copy else str(cube),
-            "copy_of": plan.cube.fingerprint if is_own_copy else None,
+            "copy_of": plan.cube.identity if is_own_copy else None,
             "settings": plan.config.flat(),
             "engine": plan.engine,
             "grid": [plan.grid.shape, plan.grid.block],
@@ -116,7 +116,7 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         cube = open_cube(self.folder.work / self._record["cube"], beam=self.config.input.beam or None)
-        cube.fingerprint = self._record["copy_of"] or cube.fingerprint
+        cube.identity = tuple(self._record["copy_of"] or cube.identity)
         block, engine = triple(self._record["grid"][1]), self._record["engine"]
         plan = Plan.make(cube, self.config, self.folder.work, Budget.unlimited(), engine=engine, block=block)
         if repr(plan.merged.joined) != self._record["detected"]:

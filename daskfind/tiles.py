@@ -43,7 +43,7 @@ class Tiles:
         memory: str | int | None = None,
         threads: int | None = None,
         overwrite: bool = False,
-    ) -> "Tiles":
+    ) -> Tiles:
         """Store the plan in `out`. The `memory` and `threads` are those of one tile."""
         if not 1 <= count <= MAX_TILES:
             raise DaskfindError(f"the count of tiles must be from 1 to {MAX_TILES:,}, not {count}")
@@ -72,7 +72,7 @@ class Tiles:
     @classmethod
     def open(
         cls, out: str | PathLike[str], name: str | None = None, *, memory: str | None = None, threads: int | None = None
-    ) -> "Tiles":
+    ) -> Tiles:
         """The plan stored in `out`, with other `memory` or `threads` if they are given."""
         folder = RunFolder.existing(Path(out).expanduser(), name)
         if (stored := folder.record().get("tiles")) is None:

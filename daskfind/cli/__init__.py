@@ -26,6 +26,9 @@ COMMANDS = {
     "tiles": "split one search over independent jobs",
     "inject": "measure completeness and flux bias with model galaxies",
     "match": "find each source's counterpart in another catalogue",
+    "photometry": "measure fluxes and limits at known positions",
+    "stack": "average the spectra of known positions",
+    "combine": "join the catalogues of overlapping runs",
     "ingest": "copy a FITS cube into a chunked Zarr store",
     "simulate": "write a mock cube and its truth table",
 }

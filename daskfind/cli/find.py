@@ -18,7 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from daskfind.cube import open_cube
+    from daskfind.io.cube import open_cube
     from daskfind.pipeline import find
 
     config, resources = options.config_of(args), options.resources_of(args)

@@ -11,7 +11,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from daskfind.cube import ingest
+    from daskfind.io.cube import ingest
 
     cube = ingest(args.cube, args.store, overwrite=args.overwrite)
     print(f"Wrote {args.store}: {' × '.join(map(str, cube.shape))} voxels (z, y, x)")

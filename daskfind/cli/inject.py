@@ -21,7 +21,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from daskfind.injection import inject
+    from daskfind.survey.injection import inject
 
     keywords = {name: value for name in ("sources", "seed", *_RANGES) if (value := getattr(args, name)) is not None}
     keywords |= options.resources_of(args) | {"config": options.config_of(args), "overwrite": args.overwrite}

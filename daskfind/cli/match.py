@@ -53,7 +53,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from daskfind.crossmatch import match
-    from daskfind.tables import write_table
+    from daskfind.io.tables import write_table
 
     _check_outputs(args)
     names = ["method", "radius", "min-probability", "sigmas", "pattern", *PAIRS_OF_COLUMNS, *COLUMNS]
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """Before the work, so that none is lost."""
-    from daskfind.tables.write import output_format
+    from daskfind.io.tables.write import output_format
 
     for table in filter(None, [args.out, args.pairs]):
         output_format(table)

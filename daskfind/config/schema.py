@@ -43,7 +43,7 @@ class Config(Section):
     @classmethod
     def load(
         cls, preset: str | None = None, *, file: str | PathLike[str] | None = None, changes: Changes | None = None
-    ) -> "Config":
+    ) -> Config:
         """A preset, changed by a TOML file, then by `changes` such as `{"detect.threshold": 4.5}`."""
         written = _flattened(_read_toml(Path(file))) if file else {}
         named = written.pop("preset", DEFAULT_PRESET)
@@ -53,9 +53,7 @@ class Config(Section):
         return cls._validated({**PRESETS[name], **written, **_flattened(changes or {})})
 
     @classmethod
-    def choose(
-        cls, preset: str | None, config: "Config | str | PathLike[str] | None", changes: Changes | None
-    ) -> "Config":
+    def choose(cls, preset: str | None, config: Config | str | PathLike[str] | None, changes: Changes | None) -> Config:
         """The settings that the keywords `preset`, `config` and `settings` of a search stand for."""
         if not isinstance(config, Config):
             return cls.load(preset, file=config, changes=changes)
@@ -63,7 +61,7 @@ class Config(Section):
             raise DaskfindError("give a preset or a Config, not both")
         return config.updated(changes or {})
 
-    def updated(self, changes: Changes) -> "Config":
+    def updated(self, changes: Changes) -> Config:
         """A copy with settings such as `{"select.reliability": 0.8}` changed."""
         return self._validated(self.flat() | _flattened(changes))
 
@@ -71,7 +69,7 @@ class Config(Section):
         """Every setting by its `section.key`, as plain values."""
         return _flattened(self.model_dump(mode="json"))
 
-    def differences(self, other: "Config") -> dict[str, Any]:
+    def differences(self, other: Config) -> dict[str, Any]:
         """The settings that have another value in `other`."""
         theirs = other.flat()
         return {name: value for name, value in self.flat().items() if value != theirs[name]}
@@ -82,7 +80,7 @@ class Config(Section):
         return html_summary([("Preset", nearest), *changes[nearest].items()])
 
     @classmethod
-    def _validated(cls, flat: Changes) -> "Config":
+    def _validated(cls, flat: Changes) -> Config:
         known = [f"{name}.{key}" for name, section in cls.sections().items() for key in section.model_fields]
         nested: dict[str, dict[str, Any]] = {}
         for name, value in flat.items():

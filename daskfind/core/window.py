@@ -21,16 +21,16 @@ class Window:
     stop: Triple
 
     @classmethod
-    def whole(cls, shape: Iterable[int]) -> "Window":
+    def whole(cls, shape: Iterable[int]) -> Window:
         return cls((0, 0, 0), triple(shape))
 
     @classmethod
-    def voxel(cls, place: Iterable[int]) -> "Window":
+    def voxel(cls, place: Iterable[int]) -> Window:
         z, y, x = triple(place)
         return cls((z, y, x), (z + 1, y + 1, x + 1))
 
     @classmethod
-    def around(cls, windows: Sequence["Window"]) -> "Window":
+    def around(cls, windows: Sequence[Window]) -> Window:
         """The smallest window that holds them all."""
         starts, stops = zip(*(w.start for w in windows), strict=True), zip(*(w.stop for w in windows), strict=True)
         return cls(triple(map(min, starts)), triple(map(max, stops)))
@@ -46,29 +46,29 @@ class Window:
 
     @property
     def slices(self) -> tuple[slice, ...]:
-        return tuple(map(slice, self.start, self.stop))
+        return tuple(map(slice, self.start, self.stop, strict=False))
 
-    def __and__(self, other: "Window") -> "Window":
+    def __and__(self, other: Window) -> Window:
         """The overlap, of size 0 where there is none."""
-        start = triple(map(max, self.start, other.start))
-        return Window(start, triple(map(max, start, map(min, self.stop, other.stop))))
+        start = triple(map(max, self.start, other.start, strict=False))
+        return Window(start, triple(map(max, start, map(min, self.stop, other.stop, strict=False), strict=False)))
 
-    def grown(self, halo: Iterable[int]) -> "Window":
+    def grown(self, halo: Iterable[int]) -> Window:
         z, y, x = halo
         (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
         return Window(triple((z0 - z, y0 - y, x0 - x)), triple((z1 + z, y1 + y, x1 + x)))
 
-    def shifted(self, offset: Iterable[int]) -> "Window":
+    def shifted(self, offset: Iterable[int]) -> Window:
         z, y, x = offset
         (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
         return Window(triple((z0 + z, y0 + y, x0 + x)), triple((z1 + z, y1 + y, x1 + x)))
 
-    def within(self, outer: "Window") -> tuple[slice, ...]:
+    def within(self, outer: Window) -> tuple[slice, ...]:
         """The slices that cut this window from an array that holds `outer`."""
         (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, outer.start
         return slice(z0 - z, z1 - z), slice(y0 - y, y1 - y), slice(x0 - x, x1 - x)
 
-    def slabs(self, voxels: int) -> Iterator["Window"]:
+    def slabs(self, voxels: int) -> Iterator[Window]:
         """Runs of whole channels, in order, each of at most `voxels` voxels or else one channel."""
         _, ny, nx = self.shape
         step = max(voxels // max(ny * nx, 1), 1)

@@ -42,7 +42,7 @@ class Model:
         odds /= (1 - self.fraction + candidates.total(odds))[candidates.source]
         return odds
 
-    def fitted(self, candidates: Candidates, freedom: Freedom, *, steps: int = 200) -> "Model":
+    def fitted(self, candidates: Candidates, freedom: Freedom, *, steps: int = 200) -> Model:
         """The model after at most `steps` steps. The reference must cover all of the candidates' sources."""
         model, before = self, -np.inf
         for _ in range(steps):
@@ -52,7 +52,7 @@ class Model:
             before = model.likelihood
         return model
 
-    def _step(self, candidates: Candidates, freedom: Freedom) -> "Model":
+    def _step(self, candidates: Candidates, freedom: Freedom) -> Model:
         pairs, area, sources = candidates.pairs, candidates.area, candidates.covered
         odds = self.odds(candidates)
         evidence = 1 - self.fraction + candidates.total(odds.sum(axis=0))
@@ -85,5 +85,5 @@ class Model:
             share += step if false @ ((1 - relative) / (relative + share * (1 - relative))) > 3 else -step
         return (1 - share) * level / mean, share * level
 
-    def given(self, pattern: SmoothPattern) -> "Model":
+    def given(self, pattern: SmoothPattern) -> Model:
         return replace(self, pattern=pattern, fraction=self.fraction or 0.5)

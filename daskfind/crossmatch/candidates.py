@@ -50,13 +50,13 @@ class Candidates:
         np.minimum.at(first, self.source[top], top)
         return top[first[self.source[top]] == top]
 
-    def subset(self, pairs: np.ndarray | slice) -> "Candidates":
+    def subset(self, pairs: np.ndarray | slice) -> Candidates:
         return replace(self, pairs={name: values[pairs] for name, values in self.pairs.items()})
 
-    def within(self, radius: float) -> "Candidates":
+    def within(self, radius: float) -> Candidates:
         return replace(self.subset(self.separation <= radius), radius=radius)
 
-    def of(self, sources: np.ndarray) -> "Candidates":
+    def of(self, sources: np.ndarray) -> Candidates:
         """Only these sources, numbered anew."""
         number = np.full(len(self.density), -1, np.int32)
         number[sources] = np.arange(len(sources))

@@ -91,7 +91,7 @@ class Clues:
     cost: float = 0.0  # what having fitted these takes off the log-likelihood (Laplace's approximation)
 
     @classmethod
-    def unlearnt(cls, field: Field) -> "Clues":
+    def unlearnt(cls, field: Field) -> Clues:
         return cls(field.shares, field.shares, np.zeros(FEATURES.shape[1]), _normalised(WIDTH_PRIOR))
 
     @property
@@ -112,7 +112,7 @@ class Clues:
         by_class = np.log(self.chance)[pairs["class"]].sum() if "class" in pairs else 0
         return float(by_class + (np.log(self.widths[1] @ _velocity_terms(pairs)[1]).sum() if "dv" in pairs else 0))
 
-    def refitted(self, pairs: Columns, posterior: np.ndarray) -> "Clues":
+    def refitted(self, pairs: Columns, posterior: np.ndarray) -> Clues:
         """One step towards the clues that suit pairs with these probabilities of being true."""
         if "class" not in pairs:
             return self

@@ -9,7 +9,7 @@ from astropy.table import Table
 
 from daskfind.core.constants import HI_HZ, LIGHT_KMS
 from daskfind.core.errors import DaskfindError
-from daskfind.tables.columns import named_column, numbers, plain_name, unit_of
+from daskfind.io.tables.columns import named_column, numbers, plain_name, unit_of
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from daskfind.crossmatch.pattern import Pattern, map_bin, offset_map, sigma_patt
 from daskfind.crossmatch.reference import Reference, Wanted, as_table
 from daskfind.crossmatch.result import Match
 from daskfind.crossmatch.sources import Sources, detector_roll, roll_angles
-from daskfind.tables.positions import PositionColumns, position_columns
+from daskfind.io.tables.positions import PositionColumns, position_columns
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ def _arcseconds(radius: u.Quantity | str | float | None) -> float | None:
     try:
         angle = u.Quantity(radius)
         value = float(angle.value if angle.unit == u.one else angle.to_value("arcsec"))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DaskfindError(f"the radius must be an angle such as 18arcsec or 2arcmin, not {radius!r}") from None
     if not 0 < value <= MAX_RADIUS:
         raise DaskfindError(f"the radius must be above 0 and at most 1°, not {radius}")

@@ -38,7 +38,7 @@ class SmoothPattern:
         """The pattern of a source with a typical error."""
         return self.terms({"x": x.ravel(), "y": y.ravel()}).sum(axis=0).reshape(x.shape)
 
-    def refitted(self, pairs: dict[str, np.ndarray], shares: np.ndarray, *, centred: bool) -> "SmoothPattern":
+    def refitted(self, pairs: dict[str, np.ndarray], shares: np.ndarray, *, centred: bool) -> SmoothPattern:
         """The pattern of pairs that belong to each Gaussian by `shares`. If `centred`, all stay round and at 0."""
         error_share = self._best_error_share(pairs, shares) if "error" in pairs else self.error_share
         counts, weights = shares.sum(axis=1) + 1e-12, shares / self._stretch(pairs, error_share) + 1e-300
@@ -52,12 +52,12 @@ class SmoothPattern:
         covariances = scatter + roundness * (circle - scatter) + NARROWEST**2 * np.eye(2)
         return SmoothPattern(counts / counts.sum(), centres, covariances, error_share, self.typical_error)
 
-    def with_peak(self, weight: float, centre: np.ndarray, covariance: np.ndarray) -> "SmoothPattern":
+    def with_peak(self, weight: float, centre: np.ndarray, covariance: np.ndarray) -> SmoothPattern:
         weights = np.append(self.weights * (1 - weight), weight)
         centres, covariances = np.vstack([self.centres, centre]), np.vstack([self.covariances, [covariance]])
         return replace(self, weights=weights, centres=centres, covariances=covariances)
 
-    def split(self, peak: int, shift: np.ndarray, covariances: tuple[np.ndarray, np.ndarray]) -> "SmoothPattern":
+    def split(self, peak: int, shift: np.ndarray, covariances: tuple[np.ndarray, np.ndarray]) -> SmoothPattern:
         """One Gaussian replaced by two, `shift` to either side of it."""
         twice = np.append(np.arange(len(self.weights)), peak)
         new = replace(
@@ -126,7 +126,7 @@ class Pattern:
             partial.write_text(json.dumps(stored, default=lambda array: array.tolist()), encoding="utf-8")
 
     @classmethod
-    def load(cls, path: str | Path) -> "Pattern":
+    def load(cls, path: str | Path) -> Pattern:
         try:
             stored = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if stored["format"] > FORMAT:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from daskfind.core.figure import Figure
 from daskfind.crossmatch.pattern import sigma_pattern
+from daskfind.plots.figure import Figure
 
 if TYPE_CHECKING:
     from daskfind.crossmatch.result import Match
@@ -14,20 +14,20 @@ if TYPE_CHECKING:
 MOST_POINTS = 30_000
 
 
-def summary_figure(match: "Match") -> Figure:
+def summary_figure(match: Match) -> Figure:
     figure = Figure(figsize=(11, 9), layout="constrained")
     for axes, draw in zip(figure.subplots(2, 2).flat, (_offsets, _pattern, _rho, _trade_off), strict=True):
         draw(axes, match)
     return figure
 
 
-def _offset_plane(axes: Axes, match: "Match", title: str) -> None:
+def _offset_plane(axes: Axes, match: Match, title: str) -> None:
     limits = -match.candidates.radius, match.candidates.radius
     x, y = ("detector x", "detector y") if match.pattern.rolled else ("east", "north")
     axes.set(title=title, xlabel=f"Offset {x} (″)", ylabel=f"Offset {y} (″)", xlim=limits, ylim=limits, aspect=1)
 
 
-def _offsets(axes: Axes, match: "Match") -> None:
+def _offsets(axes: Axes, match: Match) -> None:
     x, y, count = match.candidates.pairs["x"], match.candidates.pairs["y"], len(match.candidates)
     shown = np.arange(0, count, count // MOST_POINTS + 1)
     is_match = np.isin(shown, match.chosen)
@@ -38,7 +38,7 @@ def _offsets(axes: Axes, match: "Match") -> None:
     _offset_plane(axes, match, f"{count:,} pairs")
 
 
-def _pattern(axes: Axes, match: "Match") -> None:
+def _pattern(axes: Axes, match: Match) -> None:
     radius = match.pattern.radius
     if match.method == "pattern":
         title, image = f"The {match.sigmas:g}σ pattern", sigma_pattern(match.pattern.counts, match.sigmas)
@@ -53,7 +53,7 @@ def _pattern(axes: Axes, match: "Match") -> None:
     _offset_plane(axes, match, title)
 
 
-def _rho(axes: Axes, match: "Match") -> None:
+def _rho(axes: Axes, match: Match) -> None:
     validation = match.validation
     axes.stairs(validation.observed, validation.edges, fill=True, alpha=0.4, label="observed")
     axes.stairs(validation.chance, validation.edges, color="k", linestyle="--", baseline=None, label="chance")
@@ -67,7 +67,7 @@ def _rho(axes: Axes, match: "Match") -> None:
     right.set_ylabel("p(ρ)", color="C1")
 
 
-def _trade_off(axes: Axes, match: "Match") -> None:
+def _trade_off(axes: Axes, match: Match) -> None:
     """Each method's curve as its threshold loosens."""
     counterparts = max(match.estimate.fraction * match.candidates.covered, 1)
     for method, score in {"nearest": -match.candidates.separation, match.method: match.score}.items():

@@ -16,9 +16,9 @@ from daskfind.core.errors import DaskfindError
 from daskfind.crossmatch.columns import magnitudes, velocities
 from daskfind.crossmatch.density import Curve
 from daskfind.crossmatch.search import SourceIndex, check_pairs
-from daskfind.tables import read_table
-from daskfind.tables.pieces import file_pieces, table_pieces
-from daskfind.tables.positions import PositionColumns
+from daskfind.io.tables import read_table
+from daskfind.io.tables.pieces import file_pieces, table_pieces
+from daskfind.io.tables.positions import PositionColumns
 
 ROWS_IN_CACHE = 2**16
 
@@ -32,7 +32,7 @@ def as_table(catalogue: Any) -> Table:
     elif hasattr(catalogue, "select_dtypes"):
         import pyarrow
 
-        from daskfind.tables.arrow import from_parquet
+        from daskfind.io.tables.arrow import from_parquet
 
         catalogue = from_parquet(pyarrow.Table.from_pandas(catalogue, preserve_index=False))
     elif hasattr(catalogue, "transform_to"):

@@ -14,7 +14,7 @@ from daskfind.crossmatch.candidates import Candidates
 from daskfind.crossmatch.estimates import Validation
 from daskfind.crossmatch.pattern import Pattern
 from daskfind.crossmatch.reference import Reference
-from daskfind.tables import write_table
+from daskfind.io.tables import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -130,7 +130,7 @@ class Match:
         """Write `table`, in the format of the path's suffix."""
         write_table(self.table, path)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The offsets, the pattern, the pairs against ρ, and completeness against reliability."""
         from daskfind.crossmatch.plots import summary_figure
 

@@ -87,7 +87,7 @@ class SourceIndex:
         trials = np.cumsum(count)
         cuts = np.searchsorted(trials, np.arange(TRIALS_AT_ONCE, count.sum(), TRIALS_AT_ONCE))
         found, total = [], 0
-        for batch in map(slice, [0, *cuts], [*cuts, None]):
+        for batch in map(slice, [0, *cuts], [*cuts, None], strict=False):
             owner, entry = _runs(start[batch], count[batch])
             found.append(self._within(self.filed.take(entry), near[batch][owner], ra, dec))
             total += len(found[-1][0])

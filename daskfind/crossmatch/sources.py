@@ -9,8 +9,8 @@ from astropy.table import Table
 
 from daskfind.core.errors import DaskfindError
 from daskfind.crossmatch.search import offsets
-from daskfind.tables.columns import named_column, numbers, unit_of
-from daskfind.tables.positions import position_columns
+from daskfind.io.tables.columns import named_column, numbers, unit_of
+from daskfind.io.tables.positions import position_columns
 
 log = logging.getLogger(__name__)
 

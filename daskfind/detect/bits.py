@@ -3,9 +3,9 @@
 import numpy as np
 
 from daskfind.core.jit import jit
+from daskfind.core.mask import RUN, refuse_crowding
 from daskfind.core.simd import LANES, lowest_bit
 from daskfind.core.window import Window
-from daskfind.mask import RUN, refuse_crowding
 
 
 def pack(voxels: np.ndarray) -> np.ndarray:

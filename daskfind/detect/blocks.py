@@ -24,7 +24,7 @@ class Footprint:
     bytes_per_voxel: float
 
     @classmethod
-    def of(cls, kernels: Sequence[Kernel], config: Config, engine: str) -> "Footprint":
+    def of(cls, kernels: Sequence[Kernel], config: Config, engine: str) -> Footprint:
         detect, chained = config.detect, config.detect.replacement is not None
         halos = [
             halo_of([kernels[n] for n in part], chained=chained) for part in split_passes(kernels, chained=chained)

@@ -7,10 +7,10 @@ import dask.array as da
 import numpy as np
 from dask_image import ndfilters, ndmeasure, ndmorph
 
+from daskfind.core.mask import find_runs
 from daskfind.core.window import Window
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.steps import KERNEL_BITS, Found, Search, Step
-from daskfind.mask import find_runs
 
 
 def smooth(cube: da.Array, kernel: Kernel) -> da.Array:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from daskfind.core.jit import jit
+from daskfind.core.mask import BOUNDS
 from daskfind.detect.steps import Found
-from daskfind.mask import BOUNDS
 
 _LEAST = ("first", "x_min", "y_min", "z_min", "f_min")
 _GREATEST = ("x_max", "y_max", "z_max", "f_max", "peak")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskfind.cube import Cube
 from daskfind.detect.kernels import FWHM_PER_SIGMA, Kernel, beam_pixels
 from daskfind.detect.sample import stride_for
 from daskfind.execution.store import Stored
-from daskfind.noise.statistics import measure_rows
+from daskfind.io.cube import Cube
+from daskfind.prepare.noise.statistics import measure_rows
 
 SIGNIFICANCE = 3.5
 

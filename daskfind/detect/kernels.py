@@ -10,7 +10,7 @@ import numpy as np
 from daskfind.config.search import MAX_SKY_KERNEL, MAX_SPECTRAL_KERNEL, Detect
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Triple, triple
-from daskfind.cube import Cube
+from daskfind.io.cube import Cube
 
 BEAMS = (0.0, 1.0, 2.0)
 """FWHM of the sky kernels that are chosen from the beam."""
@@ -111,4 +111,4 @@ def split_passes(kernels: Sequence[Kernel], *, chained: bool) -> list[range]:
         halo = halo_of(kernels[starts[-1] : index + 1], chained=True)
         if np.greater(halo, PASS_HALO).any():
             starts.append(index)
-    return list(map(range, starts, [*starts[1:], len(kernels)]))
+    return list(map(range, starts, [*starts[1:], len(kernels)], strict=False))

@@ -11,12 +11,12 @@ from daskfind.config.section import FluxRange, Statistic
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.detect.interference import channel_noise, excess_noise
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.sample import choose_patches, smoothed_cubes, stride_for
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.noise import Field, declare_field, estimate
+from daskfind.io.cube import Cube
+from daskfind.prepare.noise import Field, declare_field, estimate
 
 Method = tuple[Statistic, FluxRange]
 

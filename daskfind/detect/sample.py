@@ -9,9 +9,9 @@ import numpy as np
 from daskfind.core.scratch import scratch
 from daskfind.core.simd import LANES
 from daskfind.core.window import Grid, Triple, Window
-from daskfind.cube import Cube
 from daskfind.detect.kernels import Kernel, halo_of
 from daskfind.detect.smooth import SLAB_VOXELS, boxcar, read_padded, smooth_sky
+from daskfind.io.cube import Cube
 
 PATCH = (256, 128, 256)
 SAMPLE = 2**28

@@ -9,7 +9,7 @@ from daskfind.core.jit import jit
 from daskfind.core.scratch import scratch
 from daskfind.core.simd import LANES, exceeds, fma, keep, load, prefetch, splat, store
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.io.cube import Cube
 
 SLAB_VOXELS = 2**20
 

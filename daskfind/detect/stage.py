@@ -9,15 +9,15 @@ import numpy as np
 
 from daskfind.config import Config
 from daskfind.config.search import Link
+from daskfind.core.mask import Mask, link_runs
 from daskfind.core.window import Grid, Window
-from daskfind.cube import Cube
 from daskfind.detect import fused
 from daskfind.detect.fragments import measure_fragments
 from daskfind.detect.kernels import Kernel, split_passes
 from daskfind.detect.levels import Levels
 from daskfind.detect.steps import Found, Search, Step
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Mask, link_runs
+from daskfind.io.cube import Cube
 
 Engine = Literal["fused", "dask-image"]
 

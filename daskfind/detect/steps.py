@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from daskfind.core.mask import Mask
 from daskfind.core.window import Triple, Window, triple
-from daskfind.cube import Cube
 from daskfind.detect.kernels import Kernel, halo_of
-from daskfind.mask import Mask
-from daskfind.noise import Field
+from daskfind.io.cube import Cube
+from daskfind.prepare.noise import Field
 
 KERNEL_BITS = 0xFF
 """A voxel's peak is its highest |S/N| as the bits of a float32, of which these hold that kernel's number instead."""

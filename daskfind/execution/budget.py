@@ -28,7 +28,7 @@ class Budget:
     processes: int = 1
 
     @classmethod
-    def settle(cls, memory: str | int | None, threads: int | None, voxels: int) -> "Budget":
+    def settle(cls, memory: str | int | None, threads: int | None, voxels: int) -> Budget:
         """What the user asked for, completed from the active client's smallest worker or else from this machine."""
         if threads is not None and threads < 1:
             raise DaskfindError(f"threads must be at least 1, not {threads}")
@@ -48,7 +48,7 @@ class Budget:
         return cls(size, threads, processes)
 
     @classmethod
-    def unlimited(cls) -> "Budget":
+    def unlimited(cls) -> Budget:
         """For looking at a search that has already run."""
         return cls(2**62, CPU_COUNT)
 
@@ -65,7 +65,7 @@ def machine_memory() -> int:
 def parse_memory(memory: str | int) -> int:
     try:
         return parse_bytes(memory)
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise DaskfindError(f"{memory!r} is no amount of memory, such as 2GB") from None
 
 

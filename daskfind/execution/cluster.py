@@ -113,7 +113,7 @@ def _address_in(path: Path, seconds: float) -> str:
         time.sleep(0.1)
     try:
         return json.loads(path.read_bytes())["address"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise DaskfindError(f"{path} is neither a scheduler's file nor an address such as tls://host:8786") from None
 
 

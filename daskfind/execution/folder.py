@@ -26,7 +26,7 @@ class RunFolder:
     name: str
 
     @classmethod
-    def existing(cls, out: Path, name: str | None = None) -> "RunFolder":
+    def existing(cls, out: Path, name: str | None = None) -> RunFolder:
         names = sorted(path.parent.name for path in (out / HIDDEN).glob("*/run.json"))
         if name is None and len(names) > 1:
             raise DaskfindError(f"{out} holds several runs; name one of {', '.join(names)}")

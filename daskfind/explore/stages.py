@@ -16,12 +16,12 @@ from daskfind.config.schema import Changes
 from daskfind.core.arrays import look_up
 from daskfind.core.files import folder_until_exit
 from daskfind.core.lazy import lazy_array
+from daskfind.core.mask import clip, paint
 from daskfind.core.summary import html_summary
 from daskfind.core.window import Window
-from daskfind.cube import open_cube
 from daskfind.detect.steps import Search
 from daskfind.execution.budget import Budget
-from daskfind.mask import clip, paint
+from daskfind.io.cube import open_cube
 from daskfind.merge import Candidates, Merged, gather_candidates
 from daskfind.plan import Plan
 
@@ -36,7 +36,7 @@ def open_stages(
     config: Config | str | PathLike[str] | None = None,
     settings: Changes | None = None,
     scratch: str | PathLike[str] | None = None,
-) -> "LazyStages":
+) -> LazyStages:
     """The stages of a search that has not been run, from the arguments of `find`. Only the noise is measured now.
 
     It is kept until Python exits, in a new folder inside `scratch`, which a cluster's workers must be able to reach.

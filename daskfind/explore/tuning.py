@@ -12,9 +12,9 @@ from astropy.table import Table
 from daskfind.config.schema import Changes
 from daskfind.core.arrays import columns_of
 from daskfind.core.errors import DaskfindError
+from daskfind.core.mask import moved
 from daskfind.core.summary import html_summary
 from daskfind.execution.store import Workspace
-from daskfind.mask import moved
 from daskfind.measure.catalogue import pixel_origin
 from daskfind.merge import Candidates
 from daskfind.plan import Plan

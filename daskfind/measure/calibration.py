@@ -6,7 +6,7 @@ import astropy.units as u
 import numpy as np
 
 from daskfind.config.output import Measure
-from daskfind.cube import Axes
+from daskfind.io.cube import Axes
 
 _JANSKY_UNITS = (u.Jy / u.beam, u.Jy / u.pix, u.Jy)
 

@@ -9,10 +9,11 @@ from astropy.table import Column, Table
 from daskfind.config import Config
 from daskfind.config.output import Measure
 from daskfind.core.arrays import Columns, columns_of, structured
+from daskfind.core.mask import Mask, Sources, bounds, extents, moved
 from daskfind.core.window import Triple
-from daskfind.cube import Axes, Cube
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Batches, Mask, Sources, bounds, extents, moved
+from daskfind.io.cube import Axes, Cube
 from daskfind.measure import parameters
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.columns import COLUMNS, Flag

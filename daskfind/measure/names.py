@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from daskfind.cube import Axes
+from daskfind.io.cube import Axes
 
 
 def source_names(prefix: str, ids: np.ndarray, lon: np.ndarray, lat: np.ndarray, axes: Axes) -> np.ndarray:

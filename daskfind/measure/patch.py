@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskfind.core.gather import read_each
+from daskfind.core.mask import Mask
 from daskfind.core.window import Grid, Triple, Window
-from daskfind.cube import Cube
-from daskfind.mask import Mask
+from daskfind.io.cube import Cube
 
 PIECE_VOXELS = 2**22
 STRIP_PIXELS = 2**18

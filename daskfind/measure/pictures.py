@@ -9,9 +9,9 @@ import numpy as np
 
 from daskfind.config import Config
 from daskfind.core.jit import jit
+from daskfind.core.mask import Mask, bounds, boxes
 from daskfind.core.window import Window
-from daskfind.cube import Cube
-from daskfind.mask import Mask, bounds, boxes
+from daskfind.io.cube import Cube
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.catalogue import pixel_origin
 from daskfind.measure.patch import Patch, patches, strips
@@ -59,11 +59,11 @@ class Imager:
         beams = calibration.header_beam_area / calibration.beam_area if u.beam in voxel.bases else 1
         self._steps = calibration.step * beams
 
-    def cubelets(self, sources: Any) -> Iterator["Cubelet"]:
+    def cubelets(self, sources: Any) -> Iterator[Cubelet]:
         """The surroundings of some rows of the catalogue."""
         margin = self.settings.margin_z, self.settings.margin_xy, self.settings.margin_xy
         windows = [self.box(source).grown(margin) for source in sources]
-        return map(partial(Cubelet, self), sources, self.patches(windows))
+        return map(partial(Cubelet, self), sources, self.patches(windows), strict=False)
 
     def field(self, catalogue: Any, window: Window | None = None) -> Maps:
         """The maps of all sources, over a window of the cube or all of it. Only their boxes are read."""
@@ -154,7 +154,7 @@ def _maps(pixels: np.ndarray, rms: float) -> Maps:
         )
         snr = pixels["sum"] / ((rms or np.nan) * np.sqrt(pixels["chan"]))
     values = pixels["mom0"], mom1, mom2, pixels["chan"], snr
-    return Maps(*map(np.array, values, MAP_TYPES.values()))
+    return Maps(*map(np.array, values, MAP_TYPES.values(), strict=False))
 
 
 @jit

@@ -12,7 +12,7 @@ from daskfind.core.jit import jit
 from daskfind.core.window import Triple, Window
 from daskfind.measure.columns import Flag
 from daskfind.measure.patch import PIECE_VOXELS, Patch, Piece, patches
-from daskfind.noise import estimate
+from daskfind.prepare.noise import estimate
 
 FEWEST_NOISE_VOXELS = 100
 NOISE_MARGIN = 5

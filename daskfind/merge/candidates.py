@@ -9,10 +9,10 @@ import numpy as np
 from daskfind.config.search import Filter
 from daskfind.core.arrays import Columns, structured
 from daskfind.core.errors import DaskfindError
+from daskfind.core.mask import BOUNDS, extents
 from daskfind.detect import Finder
 from daskfind.detect.steps import KERNEL_BITS
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import BOUNDS, extents
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000

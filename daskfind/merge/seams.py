@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from daskfind.config.search import Link
+from daskfind.core.mask import Mask, clip, components, link_runs, raster_order
 from daskfind.detect import FRAGMENT, combine
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import Mask, clip, components, link_runs, raster_order
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Figures of a search. Each function returns a matplotlib Figure and leaves pyplot alone."""
 
-from daskfind.plots.charts import reliability
-from daskfind.plots.sky import channel, moments, noise, source
+lazy from daskfind.plots.charts import reliability
+lazy from daskfind.plots.sky import channel, moments, noise, source
 
 __all__ = ["channel", "moments", "noise", "reliability", "source"]

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from daskfind.core.figure import Figure
 from daskfind.explore import Tuning
-from daskfind.explore.charts import BLUE, INK, KINDS, Curves, Plane, centres
-from daskfind.explore.reliability import reliability_charts
+from daskfind.plots.contents import BLUE, INK, KINDS, Curves, Plane, centres
+from daskfind.plots.figure import Figure
+from daskfind.plots.reliability_charts import reliability_charts
 from daskfind.run import Run
 
 CONTOURS = np.array([0.04, 0.2, 0.6])

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib.patches import Ellipse
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.figure import Figure
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.explore import LazyStages
-from daskfind.explore.charts import BLUE, PALE, RED, Curves, labelled, readable
-from daskfind.explore.noise import survey_noise
+from daskfind.io.cube import Cube
 from daskfind.measure import Imager, Maps
 from daskfind.plots.charts import draw_curves, sheet
+from daskfind.plots.contents import BLUE, PALE, RED, Curves, labelled, readable
+from daskfind.plots.figure import Figure
+from daskfind.plots.noise_survey import survey_noise
 from daskfind.run import Run
 
 Span = tuple[int, int] | None

@@ -10,9 +10,9 @@ from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.execution.store import Stored, Workspace
-from daskfind.noise.statistics import measure_rows
+from daskfind.io.cube import Cube
+from daskfind.prepare.noise.statistics import measure_rows
 from daskfind.prepare.sky import declare_maps
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from daskfind.core.window import Grid, Window, triple
-from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.noise import Field, declare_spectral, estimate
-from daskfind.noise.field import gathered
-from daskfind.noise.statistics import measure_rows
+from daskfind.io.cube import Cube
+from daskfind.prepare.noise import Field, declare_spectral, estimate
+from daskfind.prepare.noise.field import gathered
+from daskfind.prepare.noise.statistics import measure_rows
 from daskfind.prepare.positions import read_pixels
 from daskfind.prepare.sky import declare_maps
 from daskfind.prepare.steps import as_layer

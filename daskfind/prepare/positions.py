@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from daskfind.core.errors import DaskfindError
-from daskfind.cube import Axes
+from daskfind.io.cube import Axes
 
 
 def read_pixels(path: Path, axes: Axes, *, setting: str) -> np.ndarray:
     """Rows of (x, y), without positions that the projection cannot show. `setting` is the one that names `path`."""
-    from daskfind.tables import read_positions
+    from daskfind.io.tables import read_positions
 
     if not axes.has_sky or axes.frame is None:
         raise DaskfindError(f"{setting} needs a cube with sky coordinates")

@@ -10,10 +10,10 @@ from daskfind.core.arrays import flattened
 from daskfind.core.jit import jit
 from daskfind.core.scratch import scratch
 from daskfind.core.window import Grid, Window
-from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.noise.statistics import measure_rows
+from daskfind.io.cube import Cube
 from daskfind.prepare.continuum import legendre
+from daskfind.prepare.noise.statistics import measure_rows
 from daskfind.prepare.significance import BINS, SCALES, TERMS, count_terms, fit_robustly, noise_of
 
 GALAXY_KMS = 600

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from daskfind.core.window import Triple, Window
-from daskfind.cube import Cube, ingest, open_cube, open_map
 from daskfind.execution.store import Arrays, Workspace
+from daskfind.io.cube import Cube, ingest, open_cube, open_map
 
 
 def open_side(work: Workspace, path: Path, like: Cube) -> Cube:

@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from daskfind.noise.statistics import estimate, measure_rows
 from daskfind.prepare.continuum import legendre
+from daskfind.prepare.noise.statistics import estimate, measure_rows
 
 BINS, RUNNING = 32, 11
 LEVEL, TREND, RIPPLE = TERMS = 1, 4, 12

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.window import Grid
-from daskfind.cube import Cube
 from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.io.cube import Cube
 
 TILE_VOXELS = 2**24
 CACHED_VOXELS = 2**17

@@ -9,11 +9,11 @@ import numpy as np
 from daskfind.config import Config
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.execution.store import Workspace
-from daskfind.noise import Field, declare_auto_field, declare_field, declare_local
+from daskfind.io.cube import Cube
 from daskfind.prepare import flags
 from daskfind.prepare.continuum import declare_polynomials
+from daskfind.prepare.noise import Field, declare_auto_field, declare_field, declare_local
 from daskfind.prepare.residuals import declare_residuals
 from daskfind.prepare.side import Combine, open_side
 from daskfind.prepare.steps import Invert, Step, Unscaled, as_layer, then

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskfind.core.scratch import scratch
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.io.cube import Cube
 
 Step = Callable[[np.ndarray, Window], None]
 """Changes a float32 array that holds a window, in place. Its repr must say all that it does."""

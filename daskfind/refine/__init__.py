@@ -1,8 +1,8 @@
 """Refining the masks of the selected sources, before they are measured."""
 
+from daskfind.core.mask import Sources
 from daskfind.detect import Finder
 from daskfind.execution.store import Workspace
-from daskfind.mask import Sources
 from daskfind.refine.dilate import dilate
 from daskfind.refine.galaxies import fit_galaxies
 

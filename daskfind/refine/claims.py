@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.arrays import columns_of
+from daskfind.core.mask import BOUNDS, Mask, Sources, clip, find_runs, joined, paint, raster_key
 from daskfind.core.window import Grid, Window
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import BOUNDS, Batches, Mask, Sources, clip, find_runs, joined, paint, raster_key
 
 
 def carried_columns(sources: Sources) -> list[str]:

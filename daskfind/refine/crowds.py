@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from daskfind.core.mask import bounds, clip, extents, paint
 from daskfind.core.window import Grid, Window
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import bounds, clip, extents, paint
 from daskfind.refine.aperture import APERTURE, fill
 from daskfind.refine.peel import LEAST_SNR, MOST_VOXELS, Cutout, Peak, Peeler
 

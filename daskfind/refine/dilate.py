@@ -7,10 +7,11 @@ import numpy as np
 
 from daskfind.config.refine import Dilate
 from daskfind.core.jit import jit
+from daskfind.core.mask import Mask, Sources, bounds, find_runs
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Batches, Mask, Sources, bounds, find_runs
+from daskfind.io.cube import Cube
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
 
 FAR = 255

@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.arrays import columns_of, structured
+from daskfind.core.mask import Mask, Sources, bounds, components, find_runs
 from daskfind.core.window import Window
 from daskfind.detect import Finder
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import Batches, Mask, Sources, bounds, components, find_runs
 from daskfind.refine.aperture import extent
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
 from daskfind.refine.crowds import declare_crowds

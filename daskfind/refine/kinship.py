@@ -6,7 +6,7 @@ import numpy as np
 
 from daskfind.core.arrays import Columns
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.io.cube import Cube
 from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, sigmas
 from daskfind.refine.resolution import Resolution
 

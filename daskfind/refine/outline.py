@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from daskfind.core.constants import FWHM_PER_SIGMA
+from daskfind.core.mask import find_runs
 from daskfind.core.window import Window
-from daskfind.cube import Cube
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.sample import smoothed_cubes
-from daskfind.mask import find_runs
+from daskfind.io.cube import Cube
 from daskfind.refine.aperture import fill
 from daskfind.refine.dilate import FAR, steps_from
 from daskfind.refine.resolution import Resolution

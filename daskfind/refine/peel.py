@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskfind.core.gather import read_each
+from daskfind.core.mask import Mask, bounds, paint
 from daskfind.core.window import Triple, Window, triple
 from daskfind.detect import Finder, Kernel, fused
 from daskfind.detect.steps import KERNEL_BITS, Search
-from daskfind.mask import Mask, bounds, paint
 from daskfind.refine.aperture import APERTURE, WIDEST_KMS, extent, fill, fit_aperture
 from daskfind.refine.resolution import Resolution
 from daskfind.refine.ripple import is_ripple
@@ -35,7 +35,7 @@ class Cutout(NamedTuple):
     clear: bool
 
     @classmethod
-    def of(cls, window: Window, data: np.ndarray, *, without: np.ndarray) -> "Cutout":
+    def of(cls, window: Window, data: np.ndarray, *, without: np.ndarray) -> Cutout:
         blank = np.isnan(data)
         data[blank | without] = 0
         return cls(window, data, not blank.any())

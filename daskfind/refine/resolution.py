@@ -25,7 +25,7 @@ class Resolution:
     kms: float
 
     @classmethod
-    def of(cls, finder: Finder) -> "Resolution":
+    def of(cls, finder: Finder) -> Resolution:
         """Read from how the noise falls with smoothing. The beam does not tell: it depends on the imaging too."""
         levels, beam = finder.levels, finder.cube.axes.beam
         left = {kernel: (levels.smoothed_rms(n) / levels.rms) ** 2 for n, kernel in enumerate(finder.kernels)}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.io.cube import Cube
 from daskfind.refine.aperture import extent, weighted_spectrum
 from daskfind.refine.resolution import Resolution
 

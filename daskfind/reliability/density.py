@@ -20,10 +20,10 @@ class Cloud(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def of(cls, points: np.ndarray) -> "Cloud":
+    def of(cls, points: np.ndarray) -> Cloud:
         return cls(points, np.ones(len(points)))
 
-    def shrunk(self, factor: float) -> "Cloud":
+    def shrunk(self, factor: float) -> Cloud:
         """The same points, for a kernel that is wider by 1/`factor`."""
         cloud = Cloud(self.points * factor, self.weights)
         return _thinned(cloud) if len(self.points) > EXACT_UP_TO else cloud

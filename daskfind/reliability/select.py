@@ -8,8 +8,8 @@ import numpy as np
 from daskfind.config.search import Select
 from daskfind.core.arrays import columns_of, look_up, structured
 from daskfind.core.errors import DaskfindError
+from daskfind.core.mask import BOUNDS, Mask, Sources
 from daskfind.execution.store import Arrays, Stored, Workspace
-from daskfind.mask import BOUNDS, Mask, Sources
 from daskfind.merge import Merged
 from daskfind.reliability.stage import Rated
 

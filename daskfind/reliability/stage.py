@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from daskfind.config.search import Reliability
-from daskfind.cube import Cube
 from daskfind.detect import Finder
 from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.io.cube import Cube
 from daskfind.merge import Candidates
 from daskfind.prepare.positions import read_pixels
 from daskfind.reliability import peaks

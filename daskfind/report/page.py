@@ -13,13 +13,13 @@ import daskfind
 from daskfind.config import Config
 from daskfind.core.arrays import structured
 from daskfind.core.files import atomic
-from daskfind.explore.charts import KINDS, Curves, Plane, readable
-from daskfind.explore.noise import survey_noise
-from daskfind.explore.reliability import reliability_charts
+from daskfind.core.mask import BOUNDS, Mask, moved
 from daskfind.explore.tuning import SHOWN, some_candidates
-from daskfind.mask import BOUNDS, Mask, moved
 from daskfind.measure import FLAGS, Calibration
 from daskfind.measure.catalogue import pixel_origin
+from daskfind.plots.contents import KINDS, Curves, Plane, readable
+from daskfind.plots.noise_survey import survey_noise
+from daskfind.plots.reliability_charts import reliability_charts
 from daskfind.reliability import selector
 from daskfind.report.stamps import make_stamps
 from daskfind.run import Run

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.jit import jit
+from daskfind.core.mask import Mask, bounds, silhouette
 from daskfind.core.window import Window
-from daskfind.cube import Cube
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Arrays, Workspace
-from daskfind.mask import Batches, Mask, bounds, silhouette
+from daskfind.io.cube import Cube
 from daskfind.measure.patch import PIECE_VOXELS
 
 MARGIN = (12, 5, 5)

@@ -33,10 +33,10 @@ class Galaxies:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Galaxies":
+    def __getitem__(self, which: np.ndarray | slice) -> Galaxies:
         return Galaxies(self.rows[which], self.beam, self.channel_kms)
 
-    def in_noise(self, rms: float | np.ndarray) -> "Galaxies":
+    def in_noise(self, rms: float | np.ndarray) -> Galaxies:
         """Galaxies drawn for an rms of 1, brightened to keep their S/N in this rms: one value, or one each."""
         rows = self.rows.copy()
         rows["flux"] *= rms

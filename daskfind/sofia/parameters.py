@@ -32,7 +32,7 @@ def read_parameters(arguments: Iterable[str | os.PathLike]) -> dict[str, Any]:
             kind = type(KEYS[key].default)
             try:
                 given[key] = _parsed(text.strip("\"'"), kind)
-            except (ValueError, KeyError):
+            except ValueError, KeyError:
                 raise DaskfindError(f"{place}: {name} must be {_KINDS[kind]}, not {text[:60]!r}") from None
     if unknown and given.get("pipeline.pedantic", True):
         raise DaskfindError(unknown[0])

@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 
 from daskfind.config import Config
 from daskfind.core.errors import DaskfindError
-from daskfind.cube import Cube, open_cube
+from daskfind.io.cube import Cube, open_cube
 from daskfind.sofia.keys import KEYS
 
 log = logging.getLogger(__name__)

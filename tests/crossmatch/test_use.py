@@ -14,7 +14,7 @@ from daskfind.cli import main
 from daskfind.crossmatch import columns, search
 from daskfind.crossmatch.mock import mock_catalogues, with_galaxies
 from daskfind.crossmatch.sources import detector_roll
-from daskfind.tables import pieces, read_table, write_table
+from daskfind.io.tables import pieces, read_table, write_table
 
 
 @pytest.fixture

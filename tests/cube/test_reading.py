@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from daskfind import DaskfindError, ingest, open_cube, simulate
 from daskfind.core.window import Window
-from daskfind.cube import open_map, readers, store
+from daskfind.io.cube import open_map, readers, store
 
 PART = Window((1, 2, 3), (5, 6, 7))
 

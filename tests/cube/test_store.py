@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from daskfind import DaskfindError, ingest, open_cube
 from daskfind.cli import main
 from daskfind.core.window import Window
-from daskfind.cube import ingestion, store
+from daskfind.io.cube import ingestion, store
 
 
 @pytest.fixture

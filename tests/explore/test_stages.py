@@ -5,8 +5,8 @@ from scipy import ndimage
 
 from daskfind import open_run
 from daskfind.core.window import Window
-from daskfind.cube.readers import FitsReader
 from daskfind.explore import open_stages, stages
+from daskfind.io.cube.readers import FitsReader
 from tests.helpers import header, noise
 
 SETTINGS = {"detect.kernels_xy": [0, 3], "detect.kernels_z": [1, 5], "detect.threshold": 3}

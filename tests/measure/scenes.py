@@ -9,13 +9,13 @@ from astropy.table import Table
 from scipy import ndimage
 
 from daskfind.config import Config
+from daskfind.core.mask import Mask, Sources, find_runs
 from daskfind.core.window import Grid
-from daskfind.cube import open_cube
 from daskfind.execution.store import Workspace
-from daskfind.mask import Mask, Sources, find_runs
+from daskfind.io.cube import open_cube
 from daskfind.measure import Imager, measure
 from daskfind.prepare import Prepared, prepare
-from daskfind.write import write_products
+from daskfind.products import write_products
 
 PIXEL, BEAM, STEP = 6.0, 24.0, 20e3  # arcsec, arcsec, Hz
 BEAM_AREA = np.pi / np.log(16) * (BEAM / PIXEL) ** 2

@@ -4,7 +4,7 @@ from typing import get_args
 from daskfind import Config
 from daskfind.config.output import Format
 from daskfind.measure import COLUMNS, FLAGS
-from daskfind.write import product_paths
+from daskfind.products import product_paths
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "outputs.md").read_text(encoding="utf-8")
 

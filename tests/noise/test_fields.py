@@ -10,7 +10,7 @@ from daskfind.config.prepare import Scale
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Window
 from daskfind.execution.store import Workspace
-from daskfind.noise import declare_field, fit
+from daskfind.prepare.noise import declare_field, fit
 
 SHAPE = 23, 41, 37
 WHOLE = Window.whole(SHAPE)

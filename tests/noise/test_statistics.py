@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from daskfind.core.constants import MAD_TO_STD
-from daskfind.noise import estimate
-from daskfind.noise.statistics import measure_rows
+from daskfind.prepare.noise import estimate
+from daskfind.prepare.noise.statistics import measure_rows
 
 ANY_VALUES = arrays(np.float32, st.integers(0, 200), elements=st.floats(width=32))
 RANGES = {"negative": lambda v: v[v < 0], "positive": lambda v: v[v > 0], "full": lambda v: v}

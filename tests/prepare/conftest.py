@@ -5,8 +5,8 @@ import pytest
 from astropy.io import fits
 
 from daskfind.config import Config
-from daskfind.cube import open_cube
 from daskfind.execution.store import Workspace
+from daskfind.io.cube import open_cube
 from daskfind.prepare import prepare
 
 HEADER = {"BUNIT": "Jy/beam", "BMAJ": 0.003, "BMIN": 0.003, "RADESYS": "ICRS"}

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from daskfind.core.window import Window
-from daskfind.cube import open_cube
+from daskfind.io.cube import open_cube
 
 SHAPE = 400, 144, 144
 WHOLE = Window.whole(SHAPE)

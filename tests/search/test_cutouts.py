@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskfind.core.gather import read_each
+from daskfind.core.mask import clip, find_runs, joined, paint, silhouette
 from daskfind.core.window import Grid, Window
-from daskfind.mask import clip, find_runs, joined, paint, silhouette
 
 SHAPE = (70, 200, 200)
 VOXELS = np.arange(np.prod(SHAPE), dtype=np.float32).reshape(SHAPE)

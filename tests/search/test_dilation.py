@@ -4,9 +4,10 @@ import numpy as np
 from scipy import ndimage
 
 from daskfind import find
+from daskfind.core.mask import BOUNDS, RUN
 from daskfind.core.window import Grid
+from daskfind.execution.batches import Batches
 from daskfind.execution.store import Workspace
-from daskfind.mask import BOUNDS, RUN, Batches
 from daskfind.refine.claims import claimed, settle_claims
 from tests.helpers import QUIET, assert_same_results, blob, mask_of, noise, write_cube
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskfind import DaskfindError
-from daskfind.tables import read_positions, read_table, write_table
-from daskfind.tables.positions import position_columns
-from daskfind.tables.text import read_layout, read_rows
+from daskfind.io.tables import read_positions, read_table, write_table
+from daskfind.io.tables.positions import position_columns
+from daskfind.io.tables.text import read_layout, read_rows
 
 SUFFIXES = [".fits", ".xml", ".vot", ".ecsv", ".csv", ".parquet"]
 CLEAN = "name,ra,dec\nA 1,10.5,-0.25\nBé,200.0,45.5\n"

@@ -1,0 +1,39 @@
+"""A mask in the run folder, and the sources that it holds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskfind.core.mask.runs import clip, joined, paint
+from daskfind.core.window import Grid, Window
+from daskfind.execution.store import Stored
+
+
+@dataclass(frozen=True)
+class Mask:
+    """Labels by voxel. Task `i` of `stored` holds the runs of block `i` of `grid`, as its array `name`."""
+
+    grid: Grid
+    stored: Stored
+    name: str = "runs"
+
+    def runs(self, window: Window) -> np.ndarray:
+        """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
+        parts = [clip(self.stored.load(block, self.name), window) for block in self.grid.touching(window)]
+        return parts[0] if len(parts) == 1 else joined(parts)
+
+    def read(self, window: Window) -> np.ndarray:
+        """The labels in a window as an int32 array, 0 outside sources."""
+        return paint(self.runs(window), window)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The sources of a catalogue, before they are measured.
+
+    `table` is a structured array with a row per source, in order of `id`, which counts from 1 and is the source's
+    label in `mask`. It has the inclusive bounds `x_min` to `z_max`, `n_pix`, and `rel`.
+    """
+
+    table: np.ndarray
+    mask: Mask

@@ -1,0 +1,1 @@
+"""Cubes and tables, read and written."""

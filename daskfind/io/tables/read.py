@@ -1,0 +1,82 @@
+"""Reading a whole table, in the format that its suffix names."""
+
+import csv
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from astropy.io import votable
+from astropy.table import Table
+from astropy.utils.exceptions import AstropyWarning
+
+from daskfind.core.errors import DaskfindError
+from daskfind.io.tables.formats import SYSTEMS, format_of, parquet_files
+
+
+def read_table(path: str | Path) -> Table:
+    """A FITS, VOTable, ECSV or Parquet table, or delimited text such as CSV and SoFiA's plain catalogue."""
+    path = Path(path)
+    with reading(path):
+        return READERS[format_of(path)](path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report whatever is wrong with a table's file in one line."""
+    if not path.exists():
+        raise DaskfindError(f"{path} does not exist")
+    try:
+        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
+            yield
+    except UnicodeDecodeError as error:
+        raise DaskfindError(f"{path} is not UTF-8 text: save it as UTF-8, or give it its format's suffix") from error
+    except (ValueError, OSError, TypeError, LookupError, EOFError, csv.Error) as error:
+        raise DaskfindError(f"cannot read {path} as a table: {' '.join(str(error).split())[:200]}") from error
+
+
+def _read_fits(path: Path) -> Table:
+    return Table.read(path, format="fits", character_as_bytes=False)
+
+
+def _read_votable(path: Path) -> Table:
+    document = votable.parse(str(path))
+    element = document.get_first_table()
+    table = element.to_table(use_names_over_ids=True)
+    for name, column in list(table.columns.items()):
+        if column.dtype == object and all(isinstance(cell, str) for cell in column):
+            table[name] = column.astype(str)
+    used = {field.ref for field in element.fields}
+    systems = [coosys for coosys in document.iter_coosys() if coosys.system in SYSTEMS]
+    for coosys in sorted(systems, key=lambda coosys: coosys.ID not in used)[:1]:
+        table.meta["RADESYS"] = SYSTEMS[coosys.system]
+        if coosys.equinox:
+            table.meta["EQUINOX"] = float(coosys.equinox.lstrip("BJ"))
+    return table
+
+
+def _read_ecsv(path: Path) -> Table:
+    return Table.read(path, format="ascii.ecsv", encoding="utf-8-sig")
+
+
+def _read_parquet(path: Path) -> Table:
+    import pyarrow.parquet
+
+    from daskfind.io.tables.arrow import from_parquet
+
+    return from_parquet(pyarrow.parquet.read_table(parquet_files(path), partitioning=None))
+
+
+def _read_text(path: Path) -> Table:
+    from daskfind.io.tables.text import read_layout, read_rows
+
+    return read_rows(path, read_layout(path))
+
+
+READERS = {
+    "fits": _read_fits,
+    "votable": _read_votable,
+    "ecsv": _read_ecsv,
+    "parquet": _read_parquet,
+    "csv": _read_text,
+}

@@ -1,0 +1,142 @@
+"""Delimited text: CSV as spreadsheets save it, and columns in spaces, such as SoFiA's plain catalogue."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from astropy import units as u
+from astropy.table import Table
+
+from daskfind.core.errors import DaskfindError
+from daskfind.io.tables.arrow import from_arrow
+from daskfind.io.tables.formats import FORMULA
+
+NUMBER = re.compile(r"""'?[+\-−]?\.?\d[\d.,:eE+\-hmsd°'"′″ ]*""")  # sexagesimal too
+MISSING = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
+HEAD_LINES = 1000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a text file holds its table. The rows begin at byte `start`."""
+
+    delimiter: str
+    names: list[str]
+    units: list[str]
+    start: int
+    has_header: bool  # as opposed to no names, or names in a comment
+
+
+def read_layout(path: Path) -> Layout:
+    """Find the delimiter, the first row and the names above it, passing over titles, rules and comments."""
+    with pa.input_stream(path) as stream:
+        head = stream.read(2**22).splitlines(keepends=True)[:HEAD_LINES]
+    lines = [line.decode("utf-8-sig").strip(" \r\n") for line in head]
+    delimiter, width = _delimiter([line for line in lines if re.match(r"(?!#).*\w", line)])
+    above: list[list[str]] = []
+    has_header, start = False, 0
+    for raw, line in zip(head, lines, strict=True):
+        cells, comment = _cells(line.lstrip("#"), delimiter), line.startswith("#")
+        if len(cells) == width and re.search(r"\w", line):
+            if not any(map(NUMBER.fullmatch, cells)):
+                if not (comment and has_header):
+                    above.append(cells)
+                    has_header = not comment
+            elif not comment and (2 * sum(map(bool, cells)) > width or (above and all(above[-1]))):
+                break
+        start += len(raw)
+    units = above.pop() if len(above) > 1 and _are_units(above[-1]) else [""] * width
+    names = [re.sub(f"^'(?={FORMULA})", "", name) for name in above[-1]] if above else [""] * width
+    names = [name or f"col{k + 1}" for k, name in enumerate(names)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise DaskfindError(f"two columns are named {twice[0]!r}")
+    return Layout(delimiter, names, units, start, has_header)
+
+
+def read_rows(path: Path, layout: Layout, span: tuple[int, int] | None = None) -> Table:
+    """Every row, or those that begin within a span of bytes."""
+    if span is None:
+        with pa.input_stream(path) as stream:
+            text = stream.read()[layout.start :]
+    else:
+        with path.open("rb") as file:
+            file.seek(max(span[0] - 1, 0))
+            if span[0]:
+                file.readline()
+            text = file.read(max(span[1] - file.tell(), 0))
+            text += b"" if text.endswith(b"\n") or not text else file.readline()
+    cells = _split(text, layout)
+    table = Table([from_arrow(_typed(c, layout.delimiter)) for c in cells], names=layout.names, copy=False)
+    for column, unit in zip(table.itercols(), layout.units, strict=True):
+        column.unit = _unit(unit)
+    return table
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = line.expandtabs().split(" # ")[0].strip() if delimiter == " " else line
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def _delimiter(lines: list[str]) -> tuple[str, int]:
+    """The first delimiter that cuts most lines into the same number of cells, and that number."""
+    if not lines:
+        raise DaskfindError("it holds no rows")
+    spaced = any(re.fullmatch(r"[-+\d.:]+( +[-+\d.:]+)+", line) for line in lines)  # typed lists mix in tabs
+    for delimiter in " " if spaced else "\t;|, ":
+        # Last lines first, so that in a tie the rows outvote a title.
+        width, _ = Counter(len(_cells(line, delimiter)) for line in reversed(lines)).most_common(1)[0]
+        if width > 1:
+            return delimiter, width
+    return ",", 1
+
+
+def _unit(text: str) -> u.UnitBase | None:
+    unit = u.Unit(text.strip("[]()"), parse_strict="silent")
+    return None if isinstance(unit, u.UnrecognizedUnit) or unit == u.one else unit
+
+
+def _are_units(cells: list[str]) -> bool:
+    return 2 * sum(cell in ("", "-") or _unit(cell) is not None for cell in cells) > len(cells)
+
+
+def _split(text: bytes, layout: Layout) -> list[pa.ChunkedArray]:
+    """Columns of trimmed text, without the comments and the rows that are wholly blank."""
+    if b"#" in text:
+        text = re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text)
+    if layout.delimiter == " ":
+        even, lines = io.StringIO(), text.decode().splitlines()
+        csv.writer(even, delimiter=" ").writerows(_cells(line, " ") for line in lines)
+        text = even.getvalue().encode()
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(text or b"\n"),
+        pyarrow.csv.ReadOptions(column_names=layout.names),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "error" if re.search(r"\w", row.text) else "skip",
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.names, pa.string())),
+    )
+    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    filled = pc.greater(pc.max_element_wise(*map(pc.binary_length, columns)), 0)
+    return [column.filter(filled) for column in columns]
+
+
+def _typed(text: pa.ChunkedArray, delimiter: str) -> pa.ChunkedArray:
+    """Integers or floats where every cell that is not missing is one."""
+    numbers = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, pc.utf8_ltrim(text, "+"))
+    numbers = pc.replace_substring(numbers, "−", "-")
+    if delimiter != ",":
+        numbers = pc.replace_substring(numbers, ",", ".")
+    for kind in pa.int64(), pa.float64():
+        with suppress(pa.ArrowInvalid):
+            numbers[:100].cast(kind)  # Arrow is slow to give up on a long column
+            return numbers.cast(kind)
+    return pc.if_else(pc.equal(text, ""), None, pc.replace_substring_regex(text, f"^'{FORMULA}", r"\1"))

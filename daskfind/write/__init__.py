@@ -1,5 +1,0 @@
-"""The files of a run: the catalogue, masks, maps and cubelets, under SoFiA 2's names."""
-
-from daskfind.write.products import product_paths, write_products
-
-__all__ = ["product_paths", "write_products"]
