@@ -80,7 +80,7 @@ class SmoothPattern:
 
     def _stretch(self, pairs: dict[str, np.ndarray], share: float | np.ndarray) -> np.ndarray:
         relative = np.clip(np.nan_to_num(pairs.get("error", np.nan) / self.typical_error, nan=1), 0.03, 30)
-        return 1 - share + share * relative**2
+        return np.asarray(1 - share + share * relative**2)
 
     def _best_error_share(self, pairs: dict[str, np.ndarray], shares: np.ndarray) -> float:
         """How far the stated errors are borne out, whatever the overall width."""
