@@ -16,10 +16,12 @@ from daskfind.crossmatch.estimates import validate
 from daskfind.crossmatch.finder import Finder
 from daskfind.crossmatch.learning import learn
 from daskfind.crossmatch.pattern import Pattern, map_bin, offset_map, sigma_pattern
-from daskfind.crossmatch.reference import Reference, Wanted, as_table
+from daskfind.crossmatch.reference import Reference, Wanted
 from daskfind.crossmatch.result import Match
 from daskfind.crossmatch.sources import Sources, detector_roll, roll_angles
-from daskfind.io.tables.positions import PositionColumns, position_columns
+from daskfind.io import tables
+from daskfind.io.tables import PositionColumns, VelocityColumn, as_table, position_columns
+from daskfind.io.tables.columns import optional_column
 
 log = logging.getLogger(__name__)
 
@@ -73,13 +75,16 @@ def match(
         roll = detector_roll(table, ra, dec, detector_columns, pointing_columns)
     if known and known.rolled != (roll is not None):
         raise DaskfindError(f"the pattern was learnt {'with' if known.rolled else 'without'} roll angles: do the same")
-    used = _optional_columns(
-        table, stream.head, error_column, magnitude_column, velocity_column, reference_velocity_column
-    )
+    ours, theirs = _velocity_columns(table, stream.head, velocity_column, reference_velocity_column)
+    named = {
+        "error": optional_column(table, error_column, columns.ERRORS, "position error"),
+        "magnitude": optional_column(stream.head, magnitude_column, columns.MAGNITUDES, "magnitude"),
+    } | ({"velocity": ours.name, "reference velocity": theirs.name} if ours and theirs else {})
+    used = {what: name for what, name in named.items() if name}
     error = columns.position_errors(table, used["error"]) if "error" in used else None
-    velocity = columns.velocities(table, used["velocity"]) if "velocity" in used else None
+    velocity = columns.velocities(table, ours) if ours else None
     position = _position(stream.head, reference_columns, "reference")
-    wanted = Wanted(position, used.get("magnitude"), used.get("reference velocity"))
+    wanted = Wanted(position, used.get("magnitude"), theirs)
 
     finder = Finder(Sources(ra, dec, roll, error, velocity), stream, wanted, given)
     # A threshold can cut through the pattern, and the estimates must see all of it.
@@ -141,21 +146,16 @@ def _position(table: Table, names: Sequence[str] | None, whose: str) -> Position
         raise DaskfindError(f"{whose} table: {error} (name them with --{whose}-columns)") from None
 
 
-def _optional_columns(
-    sources: Table, reference: Table, error: str | None, magnitude: str | None, velocity: str | None, other: str | None
-) -> dict[str, str]:
-    """The names of the columns that hold each kind of clue."""
-    used = {
-        "error": columns.choose(sources, error, columns.ERRORS, "position error"),
-        "magnitude": columns.choose(reference, magnitude, columns.MAGNITUDES, "magnitude"),
-    }
-    ours = columns.choose(sources, velocity, columns.VELOCITIES, "source velocity")
-    theirs = columns.choose(reference, other, columns.VELOCITIES, "reference velocity") if ours or other else None
+def _velocity_columns(
+    sources: Table, reference: Table, name: str | None, other: str | None
+) -> tuple[VelocityColumn, VelocityColumn] | tuple[None, None]:
+    ours = tables.velocity_column(sources, name)
+    theirs = tables.velocity_column(reference, other) if ours or other else None
     if ours and theirs:
-        used |= {"velocity": ours, "reference velocity": theirs}
-    elif (velocity and ours) or (other and theirs):
+        return ours, theirs
+    if (name and ours) or (other and theirs):
         raise DaskfindError(f"the {'reference' if ours else 'source'} table has no known velocity column: name it")
-    return {what: name for what, name in used.items() if name}
+    return None, None
 
 
 def _best_threshold(candidates: Candidates, probability: np.ndarray) -> float:

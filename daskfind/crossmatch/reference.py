@@ -12,39 +12,14 @@ import numpy as np
 from astropy.table import Table, vstack
 
 from daskfind.core.arrays import Columns
-from daskfind.core.errors import DaskfindError
 from daskfind.crossmatch.columns import magnitudes, velocities
 from daskfind.crossmatch.density import Curve
 from daskfind.crossmatch.search import SourceIndex, check_pairs
-from daskfind.io.tables import read_table
+from daskfind.io.tables import VelocityColumn, as_table
 from daskfind.io.tables.pieces import file_pieces, table_pieces
 from daskfind.io.tables.positions import PositionColumns
 
 ROWS_IN_CACHE = 2**16
-
-
-def as_table(catalogue: Any) -> Table:
-    """A table from a path, an astropy table, a SkyCoord, or a pandas or dask dataframe."""
-    if isinstance(catalogue, str | Path):
-        catalogue = read_table(catalogue)
-    elif hasattr(catalogue, "npartitions"):
-        return as_table(catalogue.compute())
-    elif hasattr(catalogue, "select_dtypes"):
-        import pyarrow
-
-        from daskfind.io.tables.arrow import from_parquet
-
-        catalogue = from_parquet(pyarrow.Table.from_pandas(catalogue, preserve_index=False))
-    elif hasattr(catalogue, "transform_to"):
-        catalogue = Table([catalogue.reshape(-1)], names=["position"])
-    if not isinstance(catalogue, Table):
-        raise DaskfindError(f"a catalogue is a path, a table or a dataframe, not {type(catalogue).__name__}")
-    table = Table(catalogue, copy=False)
-    for name in [name for name in table.colnames if hasattr(table[name], "transform_to")][:1]:
-        position = table.columns.pop(name).icrs
-        table["ra"], table["dec"] = position.ra.to("deg"), position.dec.to("deg")
-        table.meta = {**table.meta, "RADESYS": "ICRS"}
-    return table
 
 
 @dataclass(frozen=True)
@@ -53,7 +28,7 @@ class Wanted:
 
     position: PositionColumns
     magnitude: str | None
-    velocity: str | None
+    velocity: VelocityColumn | None
 
 
 @dataclass(frozen=True)
@@ -77,7 +52,8 @@ class Reference:
 
     def scan(self, wanted: Wanted, *, index: SourceIndex | None = None, curve: Curve | None = None) -> Scan:
         """Find the pairs with the sources of an index, and the objects on a curve, in one pass."""
-        names = [wanted.position.lon, wanted.position.lat, *filter(None, [wanted.magnitude, wanted.velocity])]
+        names = [wanted.position.lon, wanted.position.lat, *filter(None, [wanted.magnitude])]
+        names += [wanted.velocity.name] if wanted.velocity else []
         shared = [dask.delayed(thing, traverse=False) for thing in (wanted, index, curve)]
         if index and index.crowded:
             expected = (dask.delayed(_expected_pairs)(piece, *shared[:2]) for piece in self._pieces(names))

@@ -14,7 +14,7 @@ from daskfind.cli import main
 from daskfind.crossmatch import columns, search
 from daskfind.crossmatch.mock import mock_catalogues, with_galaxies
 from daskfind.crossmatch.sources import detector_roll
-from daskfind.io.tables import pieces, read_table, write_table
+from daskfind.io.tables import pieces, read_table, velocity_column, write_table
 
 
 @pytest.fixture
@@ -114,8 +114,14 @@ def test_frames_and_notations(catalogues, tmp_path):
 )
 def test_velocities(name, value, unit, from_sofia):
     table = Table({name: [value]} | ({"f_sum": [1], "x": [2], "z": [3]} if from_sofia else {}), units={name: unit})
-    assert columns.choose(table, None, columns.VELOCITIES, "velocity") == name
-    assert columns.velocities(table, name) == pytest.approx(0.05 * 299792.458)
+    assert velocity_column(table).name == name
+    assert columns.velocities(table, velocity_column(table)) == pytest.approx(0.05 * 299792.458)
+
+
+@pytest.mark.parametrize("own", ["freq", "v_opt", "v_rad", "redshift"])
+def test_cz_goes_before_the_cubes_own_coordinate(own):
+    table = Table({name: [7.0] for name in ("x", "z", "f_sum", "w50_kms", "f_sum_kms", own)} | {"cz": [15_000.0]})
+    assert columns.velocities(table, velocity_column(table)) == pytest.approx(15_000)
 
 
 def test_several_magnitudes_are_listed_and_left_unused(catalogues, caplog):

@@ -1,11 +1,15 @@
 """Finding a column by its name, and reading it as numbers."""
 
+import logging
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from astropy.table import Table
 
 from daskfind.core.errors import DaskfindError
+
+log = logging.getLogger(__name__)
 
 
 def plain_name(name: str) -> str:
@@ -23,6 +27,22 @@ def named_column(table: Table, name: str) -> str:
     if len(found) != 1:
         raise DaskfindError(f"no column is named {name!r}; there are: {listed(table)}")
     return found[0]
+
+
+def optional_column(
+    table: Table, name: str | None, patterns: Sequence[str], what: str, *, among: Sequence[str] | None = None
+) -> str | None:
+    """The column that the user named, none for "none", or the only one of numbers that fits the earliest pattern."""
+    if name is not None:
+        return None if name.lower() == "none" else named_column(table, name)
+    usable = [c for c in (table.colnames if among is None else among) if table[c].dtype.kind in "iuf"]
+    for pattern in patterns:
+        found = [c for c in usable if table[c].ndim == 1 and re.fullmatch(pattern, plain_name(c))]
+        if len(found) > 1:
+            log.warning("No %s is used, since it could be any of %s: name its column", what, ", ".join(found))
+        if found:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def unit_of(table: Table, name: str) -> str:

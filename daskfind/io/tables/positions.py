@@ -83,7 +83,20 @@ def read_positions(path: str | Path, *, frame: Any = "icrs") -> SkyCoord:
 
 
 def position_columns(table: Table, names: Sequence[str] | None = None) -> PositionColumns:
-    """Recognise the position columns unless they are named, and their frame."""
+    """Recognise the two columns of the sky position, and their frame.
+
+    Parameters
+    ----------
+    table : astropy.table.Table
+        Only its names and `meta` are looked at.
+    names : pair of str, optional
+        The columns to use, in any letter case. By default they are found by their names.
+
+    Returns
+    -------
+    PositionColumns
+        Its `icrs(table)` gives degrees, and its `coordinates(table)` a SkyCoord in the table's own frame.
+    """
     if names and len(names) != 2:
         raise DaskfindError(f"a position needs two columns, such as RA,DEC, not {','.join(names)}")
     lon, lat = (named_column(table, name) for name in names) if names else _recognise(table)

@@ -5,20 +5,67 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from astropy.io import votable
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
+lazy import pyarrow
+lazy from astropy.io import votable
+lazy from pyarrow import parquet
 
 from daskfind.core.errors import DaskfindError
 from daskfind.io.tables.formats import SYSTEMS, format_of, parquet_files
+lazy from daskfind.io.tables.arrow import from_parquet
+lazy from daskfind.io.tables.text import read_layout, read_rows
 
 
 def read_table(path: str | Path) -> Table:
-    """A FITS, VOTable, ECSV or Parquet table, or delimited text such as CSV and SoFiA's plain catalogue."""
+    """Read a table, in the format that its suffix names.
+
+    Parameters
+    ----------
+    path : str or Path
+        A FITS, VOTable, ECSV or Parquet table, or delimited UTF-8 text such as CSV and SoFiA's plain catalogue.
+
+    Returns
+    -------
+    astropy.table.Table
+        With the units that the file gives, and its frame as RADESYS and EQUINOX in `meta`.
+    """
     path = Path(path)
     with reading(path):
         return READERS[format_of(path)](path)
+
+
+def as_table(catalogue: Any) -> Table:
+    """Turn any catalogue that a user may pass into a table.
+
+    Parameters
+    ----------
+    catalogue : str, Path, astropy.table.Table, SkyCoord, or pandas or dask DataFrame
+        It is neither changed nor copied.
+
+    Returns
+    -------
+    astropy.table.Table
+        A SkyCoord, or the first column that is one, becomes the ICRS columns `ra` and `dec`.
+    """
+    if isinstance(catalogue, str | Path):
+        catalogue = read_table(catalogue)
+    elif hasattr(catalogue, "npartitions"):
+        return as_table(catalogue.compute())
+    elif hasattr(catalogue, "select_dtypes"):
+        catalogue = from_parquet(pyarrow.Table.from_pandas(catalogue, preserve_index=False))
+    elif hasattr(catalogue, "transform_to"):
+        catalogue = Table([catalogue.reshape(-1)], names=["position"])
+    if not isinstance(catalogue, Table):
+        raise DaskfindError(f"a catalogue is a path, a table or a dataframe, not {type(catalogue).__name__}")
+    table = Table(catalogue, copy=False)
+    for name in [name for name in table.colnames if hasattr(table[name], "transform_to")][:1]:
+        position = table.columns.pop(name).icrs
+        table["ra"], table["dec"] = position.ra.to("deg"), position.dec.to("deg")
+        table.meta = {**table.meta, "RADESYS": "ICRS"}
+    return table
 
 
 @contextmanager
@@ -60,16 +107,10 @@ def _read_ecsv(path: Path) -> Table:
 
 
 def _read_parquet(path: Path) -> Table:
-    import pyarrow.parquet
-
-    from daskfind.io.tables.arrow import from_parquet
-
-    return from_parquet(pyarrow.parquet.read_table(parquet_files(path), partitioning=None))
+    return from_parquet(parquet.read_table(parquet_files(path), partitioning=None))
 
 
 def _read_text(path: Path) -> Table:
-    from daskfind.io.tables.text import read_layout, read_rows
-
     return read_rows(path, read_layout(path))
 
 
