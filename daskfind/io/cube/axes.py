@@ -17,6 +17,7 @@ from daskfind.io.cube import header as headers
 from daskfind.io.cube.beam import Beam
 
 _WCSLIB = threading.RLock()  # wcslib is not thread-safe
+_USUAL_BEAM_PIXELS = 4.0  # imagers advise 3 to 5 pixels across the beam
 
 # By the start of CTYPE1 or else by RADESYS: astropy's frame, and its name in a VOTable.
 _FRAMES = {
@@ -171,6 +172,11 @@ class Axes:
             return None
         major, minor, pa = np.median(self.beams, axis=0).tolist()
         return Beam(major, minor, pa, math.sqrt(major * minor) / float(self.pixel_size.to_value(u.arcsec)))
+
+    @property
+    def beam_pixels(self) -> float:
+        """The beam's geometric mean FWHM in pixels, or a typical value if the beam is unknown."""
+        return self.beam.pixels if self.beam else _USUAL_BEAM_PIXELS
 
     def beam_area(self, z: ArrayLike) -> np.ndarray | None:
         """The beam's solid angle in pixels, in channel `z`."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ Reader = Callable[[Window, np.ndarray], None]
 class Cube:
     """A reader and a header. Get one from `open_cube`.
 
-    `identity` holds what tells these voxels from any others, and `fingerprint` is its digest. `origin` is the offset of a cut-out in the file, whose
-    shape is `file_shape`. Without `random_access`, small windows are slow or costly to send: `ingest` the cube first.
+    `identity` holds what tells these voxels from any others, and `fingerprint` is its digest. `origin` is the offset
+    of a cut-out in the file, whose shape is `file_shape`. Without `random_access`, small windows are slow or costly to
+    send: `ingest` the cube first.
     """
 
     def __init__(
@@ -36,7 +38,11 @@ class Cube:
         self.path = path
         self.name = Path(path.name.removesuffix(".gz")).stem if path else "cube"
         self.random_access = random_access
-        self.identity: tuple[object, ...] = (fingerprint(token, shape, axes.cards, axes.beams),)
+        self._token = token, shape, axes.cards, axes.beams
+
+    @cached_property
+    def identity(self) -> tuple[object, ...]:
+        return (fingerprint(*self._token),)
 
     @property
     def fingerprint(self) -> str:

@@ -16,6 +16,7 @@ from daskfind.core.window import Window, triple
 from daskfind.io.cube import header as headers
 from daskfind.io.cube.axes import Axes
 from daskfind.io.cube.beam import header_beam, table_beams
+from daskfind.io.cube.content import files_digest
 from daskfind.io.cube.cube import Cube
 from daskfind.io.cube.readers import NUMBER_FORMATS, FitsReader, GzipReader, Layout, gzip_errors
 
@@ -41,7 +42,7 @@ def open_fits(path: Path, *, images: bool = False) -> Cube:
         layout = Layout.of(header, offset)
     reader = GzipReader(path, layout, shape) if zipped else FitsReader(path, layout)
     axes = Axes(headers.cut(headers.readable(header), Window.whole(shape)).tostring(), beams)
-    token = status.st_size, status.st_mtime_ns, layout
+    token = files_digest(path), layout
     return Cube(reader, shape, axes, token=token, path=path, random_access=not zipped)
 
 

@@ -1,6 +1,5 @@
 """The one place where what users pass in becomes a Cube."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from daskfind.core.window import Window, triple
 from daskfind.io.cube import header as headers
 from daskfind.io.cube.axes import Axes
 from daskfind.io.cube.beam import given_beam, header_beam, mended
+from daskfind.io.cube.content import ArrayContent
 from daskfind.io.cube.cube import Cube, Reader
 from daskfind.io.cube.fitsfile import open_fits
 from daskfind.io.cube.readers import ArrayReader
@@ -100,19 +100,7 @@ def _open_array(array: Any, header: Any) -> Cube:
         array = array.transpose([sorted(order, reverse=True).index(n) for n in order])
     shape = triple(array.shape)
     axes = Axes(headers.cut(cards, Window.whole(shape)).tostring(), header_beam(given))
-    return Cube(ArrayReader(array), shape, axes, token=_content(array), path=None, random_access=False)
-
-
-def _content(array: Any) -> str:
-    """A dask array's name, or a hash of all the voxels."""
-    if hasattr(array, "dask"):
-        return array.name
-    content = hashlib.sha256(array.dtype.str.encode())
-    for z in range(array.shape[0]):
-        plane = array[z]
-        content.update(np.ascontiguousarray(plane).data)
-        content.update(np.ma.getmask(plane).tobytes())
-    return content.hexdigest()
+    return Cube(ArrayReader(array), shape, axes, token=ArrayContent(array), path=None, random_access=False)
 
 
 class _FilledData:

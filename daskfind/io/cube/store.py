@@ -18,6 +18,7 @@ from daskfind.core.errors import DaskfindError
 from daskfind.core.mapping import mapped
 from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.io.cube.axes import Axes
+from daskfind.io.cube.content import files_digest
 from daskfind.io.cube.cube import Cube
 from daskfind.io.cube.readers import copy_finite
 
@@ -90,7 +91,7 @@ def open_store(path: Path) -> Cube:
     except json.JSONDecodeError, LookupError, TypeError:
         raise DaskfindError("the Zarr store's metadata are damaged") from None
     rewritten = frozenset(number for number in range(len(stats)) if _is_rewritten(path, sharding, number))
-    token = [(status.st_size, status.st_mtime_ns) for status in stats]
+    token = files_digest(path / ARRAY)
     return Cube(
         StoreReader(path, sharding, rewritten), sharding.shape, axes, token=token, path=path, random_access=True
     )
