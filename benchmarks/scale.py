@@ -17,7 +17,7 @@ TERABYTE = (6668, 5851, 5851)
 GRAPH = """
 import sys
 from daskfind import Config
-from daskfind.pipeline import plan_search
+from daskfind.search import plan_search
 plan, _ = plan_search(sys.argv[1], ".", Config.load(), engine="fused", block=None, memory="2GB", threads=2)
 graph = {(stage.name, index): (stage, index) for stage in plan.work.stages for index in stage.stored.missing()}
 """
@@ -28,7 +28,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from daskfind import Config
 from daskfind.core.arrays import structured
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.merge.candidates import PARTITION_ROWS, Candidates
 from daskfind.reliability import Space, declare_reliability
 from daskfind.reliability.kernel import whitened
@@ -41,7 +41,7 @@ def partition(index):
     return {"candidates": structured(columns)}
 
 work, config = Workspace(Path(sys.argv[1]), threads=int(sys.argv[3])), Config.load("serra2012")
-candidates = Candidates(work.declare("candidates", partition, int(sys.argv[2]) // PARTITION_ROWS, depends=()))
+candidates = Candidates(work.declare("candidates", partition, int(sys.argv[2]) // PARTITION_ROWS))
 rated = declare_reliability(work, candidates, Space(config.reliability.axes), SimpleNamespace(config=config))
 work.compute()
 if len(sys.argv) > 4:

@@ -6,8 +6,8 @@ lazy from daskfind.core.errors import DaskfindError
 lazy from daskfind.crossmatch import match
 lazy from daskfind.explore import open_stages
 lazy from daskfind.io.cube import ingest, open_cube
-lazy from daskfind.pipeline import find
 lazy from daskfind.run import open_run
+lazy from daskfind.search import find
 lazy from daskfind.simulation import simulate
 lazy from daskfind.survey.injection import inject
 

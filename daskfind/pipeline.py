@@ -1,124 +1,109 @@
-"""`find`: from a cube to a catalogue."""
+"""The stages of a search, in order, and the plan that runs them on one cube."""
 
-import logging
 import math
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dask.utils import format_bytes
+
+import daskfind
 from daskfind.config import Config
-from daskfind.config.schema import Changes
-from daskfind.core.errors import DaskfindError
-from daskfind.core.files import folder_until_exit
-from daskfind.core.window import Triple
-from daskfind.detect import Engine
-from daskfind.execution.budget import Budget
-from daskfind.execution.folder import RunFolder
-from daskfind.io.cube import open_cube
-from daskfind.measure import measure
-from daskfind.merge import gather_candidates
-from daskfind.plan import Plan
-from daskfind.products.everything import expected_products, write_all
+from daskfind.core.identity import fingerprint
+from daskfind.detect import Blocks, Finder, Split, choose_blocks, detect, measure_noise
+from daskfind.execution.stage import Results, Stage
+from daskfind.execution.workspace import Workspace
+from daskfind.io.cube import Cube, ingest, open_cube
+from daskfind.io.cube.content import files_digest
+from daskfind.measure import measure, tabulate
+from daskfind.merge import Merged, list_candidates, merge
+from daskfind.prepare import prepare
 from daskfind.refine import refine
-from daskfind.reliability import declare_reliability, select_sources
-from daskfind.run import Run
+from daskfind.reliability import rate, select
 
-log = logging.getLogger(__name__)
+STAGES: tuple[Stage[Any], ...] = (
+    prepare,
+    measure_noise,
+    choose_blocks,
+    detect,
+    merge,
+    list_candidates,
+    rate,
+    select,
+    refine,
+    measure,
+    tabulate,
+)
 
 
-def find(
-    cube: Any,
-    out: str | PathLike[str] | None = None,
-    *,
-    header: Any = None,
-    preset: str | None = None,
-    config: Config | str | PathLike[str] | None = None,
-    settings: Changes | None = None,
-    engine: Engine = "fused",
-    block: Triple | None = None,
-    memory: str | int | None = None,
-    threads: int | None = None,
-    overwrite: bool = False,
-) -> Run:
-    """Search a cube, on the active `distributed.Client` if there is one and on local threads otherwise.
+class Plan(Results):
+    """The search of one cube. `plan[Prepared]`, `plan[Sources]` and so on are the results of its stages.
 
-    `cube` is whatever `open_cube` takes; an array needs its `header`. The products go into the folder `out`, or else
-    into a temporary one that lasts until Python exits. The settings are a `preset`, changed by a TOML file
-    `config` (or given whole as a `Config`), then by `settings` such as `{"detect.threshold": 4.5}`.
-    `block` (z, y, x) follows from `memory`, the budget of each process such as "2GB", unless it is given; neither
-    changes the results. The same call again resumes; replacing finished results needs `overwrite`.
+    Parameters
+    ----------
+    cube : Cube
+        The cube as it was opened.
+    config : Config
+        The settings. Each stage sees only the sections that it asks for.
+    work : Workspace
+        Where the stages store their results.
+    split : Split
+        How the detection is shared among tasks.
     """
-    plan, folder = plan_search(
-        open_cube(cube, header),
-        folder_until_exit() if out is None else out,
-        Config.choose(preset, config, settings),
-        engine=engine,
-        block=block,
-        memory=memory,
-        threads=threads,
-    )
-    return complete(plan, folder, overwrite=overwrite)
 
+    def __init__(self, cube: Cube, config: Config, work: Workspace, split: Split) -> None:
+        super().__init__(STAGES, work, [cube, split, *(section for _, section in config)])
+        self.cube, self.config, self.split = cube, config, split
 
-def plan_search(
-    cube: Any,
-    out: str | PathLike[str],
-    config: Config,
-    *,
-    engine: Engine,
-    block: Triple | None,
-    memory: str | int | None,
-    threads: int | None,
-) -> tuple[Plan, RunFolder]:
-    """What `find` would do, and where. Nothing is read but headers, and nothing is written."""
-    cube = open_cube(cube, beam=config.input.beam or None)
-    folder = RunFolder(Path(out).expanduser().absolute(), config.output.name or cube.name)
-    budget = Budget.settle(memory, threads, math.prod(cube.shape))
-    earlier = folder.record().get("block")
-    return Plan.make(cube, config, folder.work, budget, engine=engine, block=block, earlier_block=earlier), folder
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that the search reads."""
+        return [path.resolve() for path in (self.cube.path, *self.config.files()) if path]
 
+    @property
+    def request(self) -> str:
+        """A fingerprint of the data and the settings. Blocks and budget change no result, and are left out."""
+        return fingerprint(
+            self.cube,
+            [files_digest(path) for path in self.config.files() if path.exists()],
+            self.config,
+            self.split.engine,
+        )
 
-def complete(plan: Plan, folder: RunFolder, *, overwrite: bool) -> Run:
-    """Do whatever part of a plan is not done yet."""
-    with folder.locked():
-        if folder.is_finished(plan.identity):
-            log.info("%s: nothing to do, the results in %s are up to date", folder.name, folder.out)
-            return Run(folder)
-        admit(plan, folder, overwrite=overwrite)
-        run = _search(plan.ready(), folder)
-        folder.update(finished=plan.identity)
-        run.plan.work.prune()
-        return run
+    @property
+    def version(self) -> str:
+        """A fingerprint of the code that decides the results."""
+        return fingerprint(daskfind.__version__, [stage.version for stage in self.stages])
 
+    @property
+    def disk(self) -> int:
+        """The bytes of stages and of products that are as large as the cube."""
+        output, voxels = self.config.output, math.prod(self[Blocks].grid.shape)
+        cubes = output.filtered + (output.noise and self.config.scale.mode in ("local", "auto"))
+        return voxels // 8 + 4 * voxels * cubes + 4 * math.prod(self.cube.shape) * (not self.cube.random_access)
 
-def admit(plan: Plan, folder: RunFolder, *, overwrite: bool) -> None:
-    """Refuse a search that would harm files or cannot finish, before it starts."""
-    products = expected_products(folder, plan.config)
-    for path in plan.inputs:
-        if any(path.is_relative_to(product.resolve()) for product in products):
-            raise DaskfindError(f"the input {path} would be overwritten: choose another folder or output.name")
-    if not overwrite:
-        folder.refuse_replacing(plan.identity, products)
-    plan.require_disk()
-    folder.update(block=plan.grid.block)
+    def ready(self) -> Plan:
+        """This plan on a cube whose windows are cheap to read: an array or gzip is copied into the run folder once."""
+        if self.cube.random_access:
+            return self
+        work = Workspace(self.work.folder, threads=self.work.threads)
+        store = work.copy_of(self.cube.fingerprint)
+        copy = open_cube(store) if store.exists() else ingest(self.cube, store)
+        copy.identity = self.cube.identity
+        return Plan(copy, self.config, work, self.split)
 
-
-def _search(plan: Plan, folder: RunFolder) -> Run:
-    work, config = plan.work, plan.config
-    work.compute()  # prepare, noise, detect, merge
-    candidates = gather_candidates(work, plan.merged, plan.finder, config.filter)
-    rated = declare_reliability(work, candidates, plan.space, plan.finder)
-    sources = select_sources(work, plan.merged, rated, config.select)
-    sources = refine(work, plan.finder, sources)
-    catalogue = measure(work, plan.prepared.measured, sources, config)
-
-    warnings = [*plan.cube.axes.warnings, *plan.finder.levels.warnings, *rated.warnings]
-    for warning in warnings:
-        log.warning("%s: warning: %s", folder.name, warning)
-    catalogue.meta["warnings"] = warnings
-    catalogue["rel"].description = "; ".join([catalogue["rel"].description, *rated.warnings])
-
-    folder.clear_products(expected_products(folder, config), sparing=plan.inputs)
-    run = Run.store(folder, plan, rated, sources, catalogue)
-    folder.update(products=[path.name for path in write_all(run)])
-    return run
+    def describe(self) -> dict[str, str]:
+        """What the search will do and what it will cost, as labels and lines for people."""
+        finder, blocks, budget, grid = self[Finder], self[Blocks], self.split.budget, self[Merged].mask.grid
+        sky = ", ".join(dict.fromkeys(f"{kernel.fwhm:g}" for kernel in finder.kernels))
+        spectral = ", ".join(dict.fromkeys(str(kernel.width) for kernel in finder.kernels))
+        return {
+            "kernels": f"{sky} pixels × {spectral} channels" if finder.kernels else "none",
+            "engine": blocks.engine,
+            "blocks": f"{len(grid)} of {' × '.join(map(str, grid.block))} voxels (z, y, x)",
+            "passes": str(len(finder.passes)),
+            "memory": f"{format_bytes(blocks.memory)} on {budget.threads} thread(s),"
+            f" of a budget of {format_bytes(budget.memory)}",
+            "scratch disk": format_bytes(self.disk),
+            "tasks": f"{sum(job.stored.count for job in self.work.jobs)} up to the merge: "
+            + ", ".join(f"{job.name} {job.stored.count}" for job in self.work.jobs),
+        }

@@ -9,12 +9,12 @@ from pathlib import Path
 from daskfind.config import Config
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Grid, Triple, triple
-from daskfind.detect import Engine
+from daskfind.detect import Blocks, Detected, Engine, Split
 from daskfind.execution.folder import RunFolder
-from daskfind.execution.store import Stage
-from daskfind.pipeline import admit, complete, plan_search
-from daskfind.plan import Plan
+from daskfind.execution.workspace import Job, Workspace
+from daskfind.pipeline import Plan
 from daskfind.run import Run
+from daskfind.search import admit, complete, plan_search
 
 log = logging.getLogger(__name__)
 
@@ -48,24 +48,30 @@ class Tiles:
         if not 1 <= count <= MAX_TILES:
             raise DaskfindError(f"the count of tiles must be from 1 to {MAX_TILES:,}, not {count}")
         plan, folder = plan_search(cube, out, config, engine=engine, block=block, memory=memory, threads=threads)
-        if block is None and (len(plan.grid) < count or "block" not in folder.record()):
+        if block is None and (len(plan[Blocks].grid) < count or "block" not in folder.record()):
             plan = _spread(plan, count)
         with folder.locked():
             admit(plan, folder, overwrite=overwrite)
             ready = plan.ready()
-            for stage in ready.work.stages:
+            for stage in _until(ready, "detect"):
                 if stage.name == "unpack":  # like the copy of a gzipped cube: not for tiles to race over
                     stage(0)
-            resources = {"memory": memory, "threads": plan.budget.threads if memory else threads}
+            resources = {"memory": memory, "threads": plan.split.budget.threads if memory else threads}
             search = {
                 "cube": str(plan.cube.path),
                 "settings": config.flat(),
                 "engine": engine,
-                "block": plan.grid.block,
+                "block": plan[Blocks].grid.block,
             }
-            replaces = [folder.record().get("finished"), None] if overwrite else []
+            replaces = [folder.record().get("search"), None] if overwrite else []
             folder.update(
-                tiles={"count": count, "identity": plan.identity, "replaces": replaces, **search, **resources}
+                tiles={
+                    "count": count,
+                    "identity": [plan.request, plan.version],
+                    "replaces": replaces,
+                    **search,
+                    **resources,
+                }
             )
         return cls(plan, folder, count)
 
@@ -80,13 +86,13 @@ class Tiles:
         plan, _ = plan_search(
             stored["cube"],
             folder.out,
-            Config().updated(stored["settings"]),
+            Config.plain(stored["settings"]),
             engine=stored["engine"],
             block=triple(stored["block"]),
             memory=memory or stored["memory"],
             threads=stored["threads"] if threads is None else threads,
         )
-        if plan.identity != stored["identity"]:
+        if [plan.request, plan.version] != stored["identity"]:
             raise DaskfindError(f"{stored['cube']} or a file that goes with it has changed: plan the tiles again")
         return cls(plan, folder, stored["count"])
 
@@ -106,20 +112,21 @@ class Tiles:
         with self.folder.locked(shared=True):
             plan = self.plan.ready()
             *earlier, last = _until(plan, names[str(phase)])
-            if self.folder.is_finished(plan.identity) or not self._share(last, tile):
+            if self.folder.is_finished((plan.request, plan.version)) or not self._share(last, tile):
                 log.info("Tile %d has nothing left to do in %s", tile, last.name)
                 return
+            work = Workspace(plan.work.folder, threads=plan.work.threads)
             for stage in earlier:
-                plan.work.map(stage.name, stage, self._share(stage, tile))
+                work.map(stage.name, stage, self._share(stage, tile))
                 # In an order of its own, so that tiles which run side by side seldom do the same task.
                 rest = stage.stored.missing()
-                plan.work.map(stage.name, stage, random.Random(tile).sample(rest, len(rest)))
-            plan.work.map(last.name, last, self._share(last, tile))
+                work.map(stage.name, stage, random.Random(tile).sample(rest, len(rest)))
+            work.map(last.name, last, self._share(last, tile))
         log.info("Tile %d has finished %s", tile, last.name)
 
     def missing(self) -> list[int]:
         """The tiles that have yet to finish."""
-        if self.folder.is_finished(self.plan.identity):
+        if self.folder.is_finished((self.plan.request, self.plan.version)):
             return []
         return sorted({index % self.count for index in _until(self.plan.ready(), "detect")[-1].stored.missing()})
 
@@ -130,16 +137,17 @@ class Tiles:
         record = self.folder.record()
         # Leave to overwrite is for the results that were there when the plan was made, and no later ones.
         return complete(
-            self.plan, self.folder, overwrite=overwrite or record.get("finished") in record["tiles"]["replaces"]
+            self.plan, self.folder, overwrite=overwrite or record.get("search") in record["tiles"]["replaces"]
         )
 
-    def _share(self, stage: Stage, tile: int) -> list[int]:
+    def _share(self, stage: Job, tile: int) -> list[int]:
         return [index for index in stage.stored.missing() if index % self.count == tile]
 
 
-def _until(plan: Plan, name: str) -> list[Stage]:
+def _until(plan: Plan, name: str) -> list[Job]:
     """The stages up to and including the last one of that name."""
-    stages = plan.work.stages
+    plan[Detected]
+    stages = plan.work.jobs
     return stages[: 1 + max(place for place, stage in enumerate(stages) if stage.name == name)]
 
 
@@ -147,11 +155,11 @@ def _spread(plan: Plan, count: int) -> Plan:
     """The plan with blocks that suit `count` processes, and with one for each where the cube is large enough."""
 
     def remade(block: Triple | None) -> Plan:
-        budget = replace(plan.budget, processes=count)
-        return Plan.make(plan.cube, plan.config, plan.work.folder, budget, engine=plan.engine, block=block)
+        split = Split(replace(plan.split.budget, processes=count), plan.split.engine, block)
+        return Plan(plan.cube, plan.config, Workspace(plan.work.folder, threads=plan.work.threads), split)
 
-    block = list(remade(None).grid.block)
-    while len(Grid(plan.grid.shape, triple(block))) < count and max(block) >= 2 * _SMALLEST_SIDE:
+    block = list(remade(None)[Blocks].grid.block)
+    while len(Grid(plan[Blocks].grid.shape, triple(block))) < count and max(block) >= 2 * _SMALLEST_SIDE:
         block[block.index(max(block))] = (max(block) + 1) // 2
     return remade(triple(block))
 

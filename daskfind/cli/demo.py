@@ -11,7 +11,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from daskfind.pipeline import find
+    from daskfind.search import find
     from daskfind.simulation import simulate
 
     cube = Path(args.out, "demo.fits")

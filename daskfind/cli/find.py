@@ -19,7 +19,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from daskfind.io.cube import open_cube
-    from daskfind.pipeline import find
+    from daskfind.search import find
 
     config, resources = options.config_of(args), options.resources_of(args)
     cubes: dict[str, Any] = {}

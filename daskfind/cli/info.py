@@ -12,7 +12,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from daskfind.pipeline import plan_search
+    from daskfind.search import plan_search
 
     plan, _ = plan_search(args.cube, ".", options.config_of(args), **options.resources_of(args))
     for label, value in (plan.cube.describe() | plan.describe()).items():

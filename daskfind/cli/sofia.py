@@ -18,7 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from daskfind.pipeline import find
+    from daskfind.search import find
     from daskfind.sofia import read_parameters, translate
 
     search = translate(read_parameters(args.parameters))

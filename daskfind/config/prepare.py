@@ -63,7 +63,7 @@ class Flag(Section):
 class Continuum(Section):
     """Subtracting residual continuum from each spectrum."""
 
-    mode: Literal["none", "polynomial", "auto"] = "none"
+    mode: Literal["none", "polynomial", "auto"] = "auto"
     """`polynomial` fits every pixel. `auto` acts only where a residual is significant, and needs no other setting."""
     order: Annotated[int, Field(ge=0, le=1)] = 0
     """0 subtracts an offset, 1 also a slope."""
@@ -95,7 +95,7 @@ class Windows(Section):
 class Scale(Windows):
     """Dividing the cube by its noise for the search."""
 
-    mode: Literal["none", "spectral", "local", "auto"] = "none"
+    mode: Literal["none", "spectral", "local", "auto"] = "auto"
     """Per channel, or in local windows. `auto` fits a spectrum times a sky map, and needs no other setting."""
     statistic: Statistic = "mad"
     """How the noise is measured."""

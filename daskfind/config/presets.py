@@ -2,20 +2,26 @@
 
 from typing import Any
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "deep": {
-        "continuum.mode": "auto",
-        "scale.mode": "auto",
-        "detect.interference": True,
-        "reliability.method": "peaks",
-        "select.reliability": None,
-        "apertures.enable": True,
-    },
-    "serra2012": {
+PLAIN = frozendict[str, Any](
+    {
+        "continuum.mode": "none",
+        "scale.mode": "none",
+        "detect.interference": False,
+        "reliability.method": "density",
+        "select.reliability": 0.99,
+        "apertures.enable": False,
+    }
+)
+"""Turns off all that the defaults do unasked. SoFiA's files and the settings of stored runs start from here."""
+
+PRESETS = frozendict[str, frozendict[str, Any]](
+    deep=frozendict(),
+    serra2012=PLAIN
+    | {
         "detect.kernels_xy": (0, 6),
         "detect.kernels_z": (1, 2, 4, 8, 16, 32),
         "detect.opening": True,
         "reliability.min_snr": 0.5,
     },
-}
+)
 DEFAULT_PRESET = "deep"

@@ -10,7 +10,7 @@ from daskfind.config.section import Section
 class Apertures(Section):
     """Replacing each detection's mask by apertures fitted to its peaks."""
 
-    enable: bool = False
+    enable: bool = True
     """Join the parts of a galaxy, split off its neighbours, and measure fluxes that ignore the threshold."""
 
 

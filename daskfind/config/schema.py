@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from daskfind.config.output import Measure, Output
 from daskfind.config.prepare import Continuum, Flag, Input, Ripple, Scale
-from daskfind.config.presets import DEFAULT_PRESET, PRESETS
+from daskfind.config.presets import DEFAULT_PRESET, PLAIN, PRESETS
 from daskfind.config.refine import Apertures, Dilate
 from daskfind.config.search import MIN_THRESHOLD, Detect, Filter, Link, Reliability, Select, Threshold
 from daskfind.config.section import Section
@@ -60,6 +60,15 @@ class Config(Section):
         if preset is not None:
             raise DaskfindError("give a preset or a Config, not both")
         return config.updated(changes or {})
+
+    @classmethod
+    def plain(cls, changes: Changes) -> Config:
+        """Settings that do nothing but what `changes` ask for."""
+        return cls._validated({**PLAIN, **_flattened(changes)})
+
+    def files(self) -> list[Path]:
+        """The files that the settings name."""
+        return [value for _, section in self for _, value in section if isinstance(value, Path)]
 
     def updated(self, changes: Changes) -> Config:
         """A copy with settings such as `{"select.reliability": 0.8}` changed."""

@@ -52,7 +52,7 @@ class Detect(Section):
     """The voxels that it is measured from."""
     rescale: bool = False
     """Scale the noise again after each smoothing, as `scale` describes."""
-    interference: bool = False
+    interference: bool = True
     """Raise the threshold in channels where a smoothed cube is significantly noisier than elsewhere."""
     opening: bool = False
     """Open the mask with a 3 × 3 × 3 element, which removes what is smaller than that."""
@@ -112,7 +112,7 @@ class Reliability(Section):
 
     enable: bool = True
     """Rate the detections. Without it, all get a reliability of 1."""
-    method: Literal["density", "peaks"] = "density"
+    method: Literal["density", "peaks"] = "peaks"
     """`density` counts detections under a kernel, as the keys below describe. `peaks` models their highest S/N."""
     axes: Annotated[Many[Axis], Field(min_length=1, max_length=6)] = ("sum", "peak", "pix")
     """The space in which positive and negative detections are counted."""
@@ -133,7 +133,7 @@ class Reliability(Section):
 class Select(Section):
     """Which detections become the catalogue's sources."""
 
-    reliability: Fraction | None = 0.99
+    reliability: Fraction | None = None
     """Least reliability. Unset: 0.9, lowered towards 0.7 for as long as less than half a false source is expected."""
     min_snr: NonNegativeFloat = 0.0
     """Least integrated signal-to-noise ratio of the detection, before its mask is refined."""

@@ -32,6 +32,8 @@ def fingerprint(*values: object, met: list[object] | None = None) -> str:
         match value:
             case np.ndarray():
                 return value.dtype.descr, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+            case bytes():
+                return hashlib.sha256(value).hexdigest()
             case np.generic():
                 return value.item()
             case np.dtype() | PurePath():

@@ -1,20 +1,21 @@
 """Smooth, clip, open and label, block by block, with either of two engines."""
 
-from daskfind.detect.blocks import Footprint
+from daskfind.detect.blocks import Blocks, Engine, Split, choose_blocks
+from daskfind.detect.finder import Finder, measure_noise
 from daskfind.detect.fragments import FRAGMENT, combine
-from daskfind.detect.kernels import Kernel, choose_kernels
-from daskfind.detect.levels import Levels, declare_levels
-from daskfind.detect.stage import Engine, Finder, declare_detection
+from daskfind.detect.kernels import Kernel
+from daskfind.detect.stage import Detected, detect
 
 __all__ = [
     "FRAGMENT",
+    "Blocks",
+    "Detected",
     "Engine",
     "Finder",
-    "Footprint",
     "Kernel",
-    "Levels",
-    "choose_kernels",
+    "Split",
+    "choose_blocks",
     "combine",
-    "declare_detection",
-    "declare_levels",
+    "detect",
+    "measure_noise",
 ]

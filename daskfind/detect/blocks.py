@@ -4,16 +4,69 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
+from dask.utils import format_bytes
 
-from daskfind.config import Config
+from daskfind.config.search import Detect
+from daskfind.core.errors import DaskfindError
 from daskfind.core.simd import LANES
-from daskfind.core.window import Triple, triple
+from daskfind.core.window import Grid, Triple, triple
+from daskfind.detect.finder import Finder
 from daskfind.detect.kernels import Kernel, halo_of, split_passes
+from daskfind.execution.budget import PROCESS, Budget
+from daskfind.execution.stage import stage
 
 LARGEST_WINDOW = 2**27
 """Voxels. Larger blocks save little more on halos, and lose more work to a failure."""
+MAX_BLOCKS = 1_000_000
+
+Engine = Literal["fused", "dask-image"]
+
+
+@dataclass(frozen=True)
+class Split:
+    """What the user asked of the detection's tasks. A `block` of None follows from the `budget`."""
+
+    budget: Budget
+    engine: Engine = "fused"
+    block: Triple | None = None
+    earlier: Triple | None = None
+    """The block of an earlier search. It is taken if it fits the budget, so that blocks which are done still count."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The detection's tasks, and the bytes that one process holds while it runs them."""
+
+    grid: Grid
+    engine: Engine
+    memory: int
+
+
+@stage(version=1)
+def choose_blocks(finder: Finder, split: Split) -> Blocks:
+    """Cut the cube into blocks that fit the budget, or refuse the search."""
+    budget, block, shape = split.budget, split.block, finder.cube.shape
+    if split.engine not in get_args(Engine):
+        raise DaskfindError(f"unknown engine {split.engine!r}: choose from {', '.join(get_args(Engine))}")
+    if block is not None and (len(block) != 3 or min(block) < 1):
+        raise DaskfindError(f"a block is three positive numbers Z,Y,X, not {block}")
+    footprint = Footprint.of(finder.kernels, finder.detect, split.engine)
+    if block is None and split.earlier and footprint.memory(split.earlier, shape) <= budget.per_task:
+        block = split.earlier
+    block = block or footprint.choose_block(shape, budget.per_task, budget.threads * budget.processes)
+    grid = Grid(shape, triple(map(min, block, shape, strict=False)))
+    need = PROCESS + min(budget.threads, len(grid)) * footprint.memory(grid.block, shape)
+    if need > budget.memory:
+        raise DaskfindError(
+            f"blocks of {grid.block} with these kernels need {format_bytes(need)} of memory on {budget.threads}"
+            f" thread(s), but the budget is {format_bytes(budget.memory)}: raise --memory"
+        )
+    if len(grid) > MAX_BLOCKS:
+        raise DaskfindError(f"{len(grid):,} blocks exceed the limit of {MAX_BLOCKS:,}: use larger ones")
+    return Blocks(grid, split.engine, need)
 
 
 @dataclass(frozen=True)
@@ -24,8 +77,8 @@ class Footprint:
     bytes_per_voxel: float
 
     @classmethod
-    def of(cls, kernels: Sequence[Kernel], config: Config, engine: str) -> Footprint:
-        detect, chained = config.detect, config.detect.replacement is not None
+    def of(cls, kernels: Sequence[Kernel], detect: Detect, engine: str) -> Footprint:
+        chained = detect.replacement is not None
         halos = [
             halo_of([kernels[n] for n in part], chained=chained) for part in split_passes(kernels, chained=chained)
         ]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from daskfind.core.stored import Stored
 from daskfind.detect.kernels import FWHM_PER_SIGMA, Kernel, beam_pixels
 from daskfind.detect.sample import stride_for
-from daskfind.execution.store import Stored
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise.statistics import measure_rows
 
@@ -26,7 +26,7 @@ def excess_noise(cube: Cube, patches: Stored, kernels: Sequence[Kernel], rms: np
     """The noise of each kernel and channel over that kernel's `rms` where it is significantly higher, else 1."""
     sums = np.zeros((len(kernels), 2, cube.shape[0]))
     for index in range(patches.count):
-        first, part = patches.load(index, "first"), patches.load(index, "channels")[1:]
+        first, part = patches[index]["first"], patches[index]["channels"][1:]
         sums[:, :, first : first + part.shape[2]] += part
     count = np.maximum(sums[:, 1], 1)
     area = np.array([2 * np.pi * (beam_pixels(cube) ** 2 + k.fwhm**2) / FWHM_PER_SIGMA**2 for k in kernels])

@@ -6,15 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from daskfind.config import Config
+from daskfind.config.prepare import Scale
+from daskfind.config.search import Detect, Threshold
 from daskfind.config.section import FluxRange, Statistic
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Window
 from daskfind.detect.interference import channel_noise, excess_noise
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.sample import choose_patches, smoothed_cubes, stride_for
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise import Field, declare_field, estimate
 
@@ -35,41 +37,43 @@ class Levels:
 
     @property
     def rms(self) -> float:
-        return float(self.stored.load(0, "unsmoothed")[0])
+        return float(self.stored[0]["unsmoothed"][0])
 
     @property
     def plain_rms(self) -> float:
         """The noise by the plain threshold finder's statistic."""
-        return float(self.stored.load(0, "unsmoothed")[1])
+        return float(self.stored[0]["unsmoothed"][1])
 
     def smoothed_rms(self, kernel: int) -> float:
-        return float(self.stored.load(0, "smoothed")[kernel])
+        return float(self.stored[0]["smoothed"][kernel])
 
     def spectrum(self, kernel: int) -> np.ndarray:
         """`smoothed_rms` for each channel, raised where there is interference."""
-        excess = self.stored.load(0, "excess")
+        excess = self.stored[0]["excess"]
         return np.float32(self.smoothed_rms(kernel)) * excess[kernel % len(excess)]
 
     @property
     def warnings(self) -> list[str]:
         one_sided = "The cube has no voxels of the sign that the noise is measured from, so all voxels were used."
-        return [one_sided] if self.stored.load(0, "one_sided") else []
+        return [one_sided] if self.stored[0]["one_sided"] else []
 
 
-def declare_levels(work: Workspace, cube: Cube, kernels: Sequence[Kernel], config: Config) -> Levels:
-    field, depends = None, (cube.fingerprint, kernels)
-    rescaled = config.detect.rescale and kernels
+def declare_levels(
+    work: Workspace, cube: Cube, kernels: Sequence[Kernel], detect: Detect, threshold: Threshold, scale: Scale
+) -> Levels:
+    field = None
+    rescaled = detect.rescale and kernels
     # A narrow window at the edge would be all damped, and set too low a threshold for the voxels that are clipped.
-    damped = not (rescaled and config.scale.mode == "local" and config.scale.window_xy < WIDE_WINDOW)
+    damped = not (rescaled and scale.mode == "local" and scale.window_xy < WIDE_WINDOW)
     if rescaled:
         layers = partial(smoothed_cubes, cube, kernels, damped=damped)
-        field = declare_field(work, "noise-field", layers, cube.shape, config.scale, depends=depends)
-    patches, by_channel = choose_patches(cube.shape), config.detect.interference
+        field = declare_field(work, "noise-field", layers, cube.shape, scale)
+    patches, by_channel = choose_patches(cube.shape), detect.interference
     task = partial(_count_patch, cube, [Kernel(), *kernels], patches, field, damped, by_channel)
-    counts = work.declare("noise", task, len(patches), depends=(*depends, field, by_channel))
-    methods = [(section.statistic, section.flux_range) for section in (config.detect, config.threshold)]
+    counts = work.declare("noise", task, len(patches))
+    methods = [(section.statistic, section.flux_range) for section in (detect, threshold)]
     task = partial(_settle, cube, counts, kernels, methods, by_channel)
-    return Levels(work.declare("noise-levels", task, 1, depends=(counts, methods)), field)
+    return Levels(work.declare("noise-levels", task, 1), field)
 
 
 def _count_patch(
@@ -107,7 +111,7 @@ def _settle(
 ) -> Arrays:
     counts = np.zeros((len(kernels) + 1, 2 ** (32 - DROPPED_BITS)), np.int64)
     for index in range(stored.count):
-        kernel, bins, count = stored.load(index, "counts").T
+        kernel, bins, count = stored[index]["counts"].T
         counts[kernel, bins] += count
     samples = [_quantiles(histogram) for histogram in counts]
     smoothed = np.array([_noise(sample, *methods[0]) for sample in samples[1:]])

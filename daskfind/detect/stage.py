@@ -1,82 +1,59 @@
 """Detection as stages: a task per block and pass, whose last pass leaves labelled runs and fragments."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import TypedDict
 
 import numpy as np
 
-from daskfind.config import Config
 from daskfind.config.search import Link
 from daskfind.core.mask import Mask, link_runs
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
 from daskfind.detect import fused
+from daskfind.detect.blocks import Blocks, Engine
+from daskfind.detect.finder import Finder
 from daskfind.detect.fragments import measure_fragments
-from daskfind.detect.kernels import Kernel, split_passes
-from daskfind.detect.levels import Levels
-from daskfind.detect.steps import Found, Search, Step
-from daskfind.execution.store import Arrays, Workspace
-from daskfind.io.cube import Cube
+from daskfind.detect.steps import Found, Search
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
+lazy from daskfind.detect.definition import search_block
 
-Engine = Literal["fused", "dask-image"]
+
+class Block(TypedDict):
+    """What the detection of one block leaves: its labelled runs, their sums, and the runs near its faces."""
+
+    runs: np.ndarray
+    fragments: np.ndarray
+    border: np.ndarray
 
 
 @dataclass(frozen=True)
-class Finder:
-    """A cube and the settings that decide its mask. The noise levels are read only when a search is asked for."""
+class Detected:
+    """The detected voxels, labelled block by block."""
 
-    cube: Cube
-    given: Cube | None
-    kernels: Sequence[Kernel]
-    levels: Levels
-    config: Config
+    grid: Grid
+    blocks: Stored[Block]
 
     @property
-    def passes(self) -> list[range]:
-        return split_passes(self.kernels, chained=self.config.detect.replacement is not None)
-
-    @property
-    def has_peaks(self) -> bool:
-        """After replacement a smoothed voxel no longer says how significant the data are."""
-        return bool(self.kernels) and self.config.detect.replacement is None
-
-    def search(self, numbers: range, earlier: Mask | None = None) -> Search:
-        """The pass of the given kernels. The one that holds the last kernel also finishes the mask."""
-        detect, plain, levels = self.config.detect, self.config.threshold, self.levels
-        replacement = None if detect.replacement is None else detect.replacement * levels.rms
-        steps = [
-            Step(n, self.kernels[n], detect.threshold, levels.spectrum(n), replacement, levels.field) for n in numbers
-        ]
-        if numbers.stop < len(self.kernels):
-            return Search(self.cube, tuple(steps), earlier)
-        if plain.enable:
-            threshold = plain.value / (1 if plain.mode == "relative" else levels.plain_rms)
-            rms = np.full(self.cube.shape[0], levels.plain_rms, np.float32)
-            steps.append(Step(len(self.kernels), Kernel(), threshold, rms))
-        finish = detect.opening, self.given, self.config.link.positivity, self.has_peaks, self.config.apertures.enable
-        return Search(self.cube, tuple(steps), earlier, *finish)
+    def mask(self) -> Mask:
+        return Mask(self.grid, self.blocks)
 
 
-def declare_detection(work: Workspace, finder: Finder, grid: Grid, engine: Engine) -> Mask:
-    """The mask, labelled block by block. Its stage also holds each block's `fragments` and `border` runs."""
-    config, mask = finder.config, None
-    depends = finder.levels, config.detect, grid, engine
+@stage(version=1)
+def detect(work: Workspace, finder: Finder, blocks: Blocks, link: Link) -> Detected:
+    """Smooth, clip, open and label each block. With replacement that can take several passes over the cube."""
+    grid, mask = blocks.grid, None
     *first, last = finder.passes
     for number, kernels in enumerate(first, start=1):
-        task = partial(_mask_block, finder, engine, grid, kernels, mask)
-        mask = Mask(grid, work.declare(f"detect-{number}", task, len(grid), depends=depends))
-    task = partial(_label_block, finder, engine, grid, last, mask)
-    finish = config.threshold, config.link, config.apertures, finder.given and finder.given.fingerprint
-    return Mask(grid, work.declare("detect", task, len(grid), depends=(*depends, *finish)))
+        masking = partial(_mask_block, finder, blocks.engine, grid, kernels, mask)
+        mask = Mask(grid, work.declare(f"detect-{number}", masking, len(grid)))
+    task = partial(_label_block, finder, link, blocks.engine, grid, last, mask)
+    return Detected(grid, work.declare("detect", task, len(grid)))
 
 
 def _search(engine: Engine, search: Search, core: Window) -> Found:
-    if engine == "fused":
-        return fused.search_block(search, core)
-    from daskfind.detect import definition
-
-    return definition.search_block(search, core)
+    return (fused.search_block if engine == "fused" else search_block)(search, core)
 
 
 def _mask_block(finder: Finder, engine: Engine, grid: Grid, kernels: range, earlier: Mask | None, index: int) -> Arrays:
@@ -86,9 +63,9 @@ def _mask_block(finder: Finder, engine: Engine, grid: Grid, kernels: range, earl
 
 
 def _label_block(
-    finder: Finder, engine: Engine, grid: Grid, kernels: range, earlier: Mask | None, index: int
-) -> Arrays:
-    found, link = _search(engine, finder.search(kernels, earlier), grid[index]), finder.config.link
+    finder: Finder, link: Link, engine: Engine, grid: Grid, kernels: range, earlier: Mask | None, index: int
+) -> Block:
+    found = _search(engine, finder.search(kernels, earlier), grid[index])
     found.runs["label"] = link_runs(found.runs, link) + 1
     return {
         "runs": found.runs,

@@ -1,14 +1,13 @@
 """Sharing a list of sources among tasks."""
 
-import hashlib
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from daskfind.core.mask.boxes import boxes, extents
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.core.stored import Stored
+from daskfind.execution.workspace import Workspace
 
 _BATCH_VOXELS = 2**25
 _VOXELS_PER_SOURCE = 2**18  # what a source counts for however small it is, which caps a batch at 128
@@ -27,27 +26,22 @@ class Batches:
         """From any table of sources: their boxes, and these further columns."""
         table = boxes(sources, *columns)
         order = np.lexsort((table["y_min"], table["x_min"] // _BAND_COLUMNS, table["z_min"] // _BAND_CHANNELS))
-        task = partial(_as_they_are, table, order)
-        stored = work.declare(name, task, 1, depends=[hashlib.sha256(table.tobytes()).hexdigest()])
+        stored = work.keep(name, {"table": table, "order": order})
         cost = extents(table).prod(axis=0)[order] + _VOXELS_PER_SOURCE
         _, starts = np.unique((np.cumsum(cost) - cost) // _BATCH_VOXELS, return_index=True)
         return cls(stored, (0, *starts[1:].tolist(), len(table)))
 
     @property
     def table(self) -> np.ndarray:
-        return self.stored.load(0, "table")
+        return self.stored[0]["table"]
 
     @property
     def places(self) -> np.ndarray:
         """Where each row of `table` comes when the batches are laid end to end."""
-        return np.argsort(self.stored.load(0, "order"))
+        return np.argsort(self.stored[0]["order"])
 
     def __len__(self) -> int:
         return len(self.edges) - 1
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self.table[self.stored.load(0, "order")[self.edges[index] : self.edges[index + 1]]]
-
-
-def _as_they_are(table: np.ndarray, order: np.ndarray, _: int) -> Arrays:
-    return {"table": table, "order": order}
+        return self.table[self.stored[0]["order"][self.edges[index] : self.edges[index + 1]]]

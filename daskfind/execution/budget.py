@@ -1,10 +1,12 @@
 """The memory and threads that a search may use."""
 
+import runpy
 import shutil
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-import psutil
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
@@ -57,9 +59,13 @@ class Budget:
         return (self.memory - PROCESS) // self.threads
 
 
+@cache
 def machine_memory() -> int:
-    """The bytes of this machine that a search may take."""
-    return int(0.8 * psutil.virtual_memory().total)
+    """The bytes that a search may take: most of dask's limit, which knows of a container's or a job's own."""
+    package = find_spec("distributed")
+    assert package and package.origin
+    # That one module alone, since importing all of distributed would add a fifth to a small search.
+    return int(0.8 * runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"])
 
 
 def parse_memory(memory: str | int) -> int:

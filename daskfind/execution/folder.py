@@ -4,18 +4,23 @@ import fcntl
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic, finished_name, refuse_existing, remove
-from daskfind.execution.store import FORMAT_VERSION
+from daskfind.core.files import atomic, finished_name, hidden_beside, refuse_existing, remove
+from daskfind.core.stored import Stored
+from daskfind.execution.migration import files_of_format_1, from_format_1
 
 log = logging.getLogger(__name__)
 
 HIDDEN = ".daskfind"
+FORMAT = 2
+
+type Search = tuple[str, str]
+"""The fingerprints of the data and settings, and of the code."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,21 @@ class RunFolder:
     def product(self, ending: str) -> Path:
         return self.out / f"{self.name}_{ending}"
 
+    @property
+    def written(self) -> float:
+        """The time of the record's last change."""
+        return (self.work / "run.json").stat().st_mtime
+
     def record(self) -> dict[str, Any]:
+        """The record in today's format, whichever release wrote it."""
         path = self.work / "run.json"
         try:
-            record = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {"format": FORMAT_VERSION}
+            record = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {"format": FORMAT}
         except ValueError:
             raise DaskfindError(f"{path} is damaged: delete it and run the search again") from None
-        if record["format"] > FORMAT_VERSION:
+        if record["format"] > FORMAT:
             raise DaskfindError(f"{self.out} was written by a newer daskfind")
-        return record
+        return record if record["format"] == FORMAT else from_format_1(record, self.work) | {"format": FORMAT}
 
     def update(self, **entries: Any) -> None:
         with atomic(self.work / "run.json") as path:
@@ -71,23 +82,77 @@ class RunFolder:
                     remove(leftover)
             yield
 
-    def is_finished(self, identity: str) -> bool:
+    def is_finished(self, search: Search) -> bool:
+        """Whether this search has finished here, and its results and every file of its products are still there."""
         record = self.record()
-        return record.get("finished") == identity and all((self.out / name).exists() for name in record["products"])
+        if not record.get("finished") or record["search"] != list(search):
+            return False
+        results = (Stored(self.work / name, count) for name, count, _ in record["results"]["stored"].values())
+        return all(map(self.has, record["products"])) and not any(it.missing() or it.damaged() for it in results)
 
-    def refuse_replacing(self, identity: str, products: Sequence[Path]) -> None:
-        """Raise if writing `products` would replace other finished results, or files that no run here wrote."""
+    def has(self, product: str) -> bool:
+        """Whether a product of the search is there, with all its files."""
+        return product in self.record()["products"] and all(path.exists() for path in self._files(product))
+
+    def refuse_replacing(self, search: Search, products: Sequence[Path]) -> None:
+        """Raise if the folder holds the results of another search, or files by these names that no run here wrote."""
         record = self.record()
-        if record.get("finished") not in (None, identity):
+        request, version = record.get("search", search)
+        if (request, version) != search and (record.get("finished") or record.get("products")):
+            cause = "another version of daskfind" if version != search[1] else "other settings or data"
             raise DaskfindError(
-                f"{self.out} holds results for {self.name} from other settings or data: use --overwrite to replace them"
+                f"{self.out} holds results for {self.name} from {cause}: use --overwrite to replace them"
             )
         refuse_existing(*(path for path in products if path.name not in record.get("products", ())))
 
-    def clear_products(self, coming: Sequence[Path], *, sparing: Sequence[Path]) -> None:
-        """Delete the last run's products, and what a killed one left half written, and claim the `coming` ones."""
-        old = self.record().get("products", [])
-        self.update(finished=None, products=sorted({*old, *(path.name for path in coming)}))
-        for path in self.out.iterdir():
-            if finished_name(path) in old and not any(spared.is_relative_to(path.resolve()) for spared in sparing):
+    def begin_products(self, search: Search, *, replacing: Sequence[Path], sparing: Sequence[Path]) -> None:
+        """Make the folder that of this search. Given files to replace, delete those and the files of earlier runs."""
+        products = self.record().get("products", [])
+        self.update(finished=False, products=products)
+        for path in self.out.glob(".partial-*"):
+            if finished_name(path) == self.name:
                 remove(path)
+        if replacing:
+            for path in [*(file for name in products for file in self._files(name)), *replacing]:
+                if not path.is_dir() and not any(path.resolve().is_relative_to(spared) for spared in sparing):
+                    path.unlink(missing_ok=True)
+            for name in products:
+                _remove_empty_folders(self.out / name)
+        self.update(search=search, products=[] if replacing else products)
+
+    @contextmanager
+    def publishing(self, *, replace: bool) -> Iterator[Path]:
+        """A hidden folder to write products into. They move out at the end, over existing files only to `replace`."""
+        (hidden := hidden_beside(self.out / self.name)).mkdir()
+        try:
+            yield hidden
+            for product in sorted(hidden.iterdir()):
+                self._publish(product, self.out / product.name, replace=replace)
+        finally:
+            remove(hidden)
+
+    def _publish(self, product: Path, target: Path, *, replace: bool) -> None:
+        files = [str(path.relative_to(product)) for path in product.rglob("*") if path.is_file()]
+        with atomic(self.work / "products" / f"{product.name}.json") as path:
+            path.write_text(json.dumps(files or [""]))
+        self.update(products=list(dict.fromkeys([*self.record()["products"], product.name])))
+        for name in files if target.is_dir() else [""]:
+            if replace or not (target / name).exists():
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                (product / name).replace(target / name)
+
+    def _files(self, name: str) -> list[Path]:
+        """The files that daskfind wrote for a product: not those that a user put into its folder."""
+        product, listed = self.out / name, self.work / "products" / f"{name}.json"
+        if not listed.exists():
+            return [product / file for file in (files_of_format_1(product, self.work) if product.is_dir() else [""])]
+        try:
+            return [product / file for file in json.loads(listed.read_bytes())]
+        except ValueError:
+            raise DaskfindError(f"{listed} is damaged: delete it and {product}, and run the search again") from None
+
+
+def _remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in top.walk(top_down=False):
+        with suppress(OSError):
+            folder.rmdir()

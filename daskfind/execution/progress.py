@@ -3,8 +3,12 @@
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -14,27 +18,27 @@ LINE_INTERVAL = 60.0
 
 
 @contextmanager
-def progress_bar(name: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields the function to call after each of `total` steps."""
-    if total < 2 or not sys.stderr.isatty():
-        yield _lines(name, total)
+def progress(names: Iterable[str]) -> Iterator[Callable[[str], None]]:
+    """Given the name of each step to come, yields the function to call with that name after the step."""
+    totals = Counter(names)
+    if totals.total() < 2 or not sys.stderr.isatty():
+        yield _lines(totals)
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True)) as progress:
-        bar = progress.add_task(f"{name:<16}", total=total)
-        yield lambda: progress.advance(bar)
+    with Progress(console=Console(stderr=True)) as bars:
+        ids = {name: bars.add_task(f"{name:<16}", total=total) for name, total in totals.items() if total > 1}
+        yield lambda name: bars.advance(ids[name]) if name in ids else None
 
 
-def _lines(name: str, total: int) -> Callable[[], None]:
-    start, done, due = time.monotonic(), 0, LONG_STAGE
+def _lines(totals: Counter[str]) -> Callable[[str], None]:
+    starts: dict[str, float] = {}
+    done, due, last = Counter[str](), dict.fromkeys(totals, LONG_STAGE), time.monotonic()
 
-    def advance() -> None:
-        nonlocal done, due
-        done, elapsed = done + 1, time.monotonic() - start
-        if elapsed >= (LONG_STAGE if done == total else due):
-            log.info("%s: %d of %d tasks done in %.0f s", name, done, total, elapsed)
-            due = elapsed + LINE_INTERVAL
+    def advance(name: str) -> None:
+        nonlocal last
+        start, last = starts.setdefault(name, last), time.monotonic()
+        done[name] += 1
+        if last - start >= (LONG_STAGE if done[name] == totals[name] else due[name]):
+            log.info("%s: %d of %d tasks done in %.0f s", name, done[name], totals[name], last - start)
+            due[name] = last - start + LINE_INTERVAL
 
     return advance

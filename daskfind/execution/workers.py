@@ -8,10 +8,10 @@ import queue
 import re
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,31 +46,28 @@ def await_workers(client: Any) -> list[dict[str, Any]]:
     """The scheduler's account of its workers, once there is one."""
     while not (workers := _workers(client)):
         # A task, because a cluster that adapts to its load starts no worker without one.
-        _await(client, [client.submit(os.getpid, pure=False)], lambda: None)
+        _await(client, [client.submit(os.getpid, pure=False)], lambda _: None)
     return workers
 
 
-def run_on_workers(
-    client: Any,
-    name: str,
-    task: Callable[[int], object],
-    indices: Sequence[int],
-    *,
-    folder: Path,
-    advance: Callable[[], None],
-) -> None:
-    """The task goes through `folder`, once: it then outlives any worker, and shows that they all see the folder."""
+@contextmanager
+def sent(task: Callable[..., object], folder: Path) -> Iterator[Callable[..., object]]:
+    """A small stand-in for a task that goes through `folder`: it outlives any worker, and shows that all see it."""
     folder.mkdir(parents=True, exist_ok=True)
     path, pickled = hidden_beside(folder / "task"), cloudpickle.dumps(task)
     try:
         path.write_bytes(pickled)
-        digest = hashlib.sha256(pickled).hexdigest()
-        _await(client, client.map(_run, indices, path=path, digest=digest, key=name, pure=False), advance)
+        yield partial(_run, path, hashlib.sha256(pickled).hexdigest())
     finally:
         path.unlink(missing_ok=True)
 
 
-def _await(client: Any, futures: list[Any], advance: Callable[[], None]) -> None:
+def run_on_workers(client: Any, graph: dict[Any, Any], keys: list[Any], advance: Callable[[Any], None]) -> None:
+    """Compute these keys of a graph, and call `advance` on each as it is done."""
+    _await(client, client.get(graph, keys, sync=False), advance)
+
+
+def _await(client: Any, futures: list[Any], advance: Callable[[Any], None]) -> None:
     """Wait for them all, or raise the first failure and cancel the rest."""
     finished: queue.SimpleQueue = queue.SimpleQueue()
     try:
@@ -80,12 +77,12 @@ def _await(client: Any, futures: list[Any], advance: Callable[[], None]) -> None
             with _cluster_failures():
                 future = _next(client, finished)
                 if future.status == "finished" and future.type is not _Refusal:
-                    advance()
+                    advance(future.key)
                     continue
                 outcome = future.result()
             if isinstance(outcome, _Refusal):
                 raise outcome.error
-            advance()
+            advance(future.key)
     finally:
         for future in futures:
             future.release()
@@ -133,11 +130,13 @@ class _Refusal:
         self.error = error
 
 
-def _run(index: int, *, path: Path, digest: str) -> _Refusal | None:
+def _run(path: Path, digest: str, index: int, part: list[object], *awaited: _Refusal | None) -> _Refusal | None:
     from distributed import get_worker
 
+    if refusal := next(filter(None, awaited), None):
+        return refusal
     try:
-        _load(path, digest)(index)
+        _load(path, digest)(index, part)
     except (DaskfindError, OSError) as error:
         return _Refusal(error)
     finally:
@@ -148,8 +147,8 @@ def _run(index: int, *, path: Path, digest: str) -> _Refusal | None:
     return None
 
 
-@lru_cache(maxsize=2)
-def _load(path: Path, digest: str) -> Callable[[int], object]:
+@lru_cache(maxsize=4)
+def _load(path: Path, digest: str) -> Callable[..., object]:
     if not path.exists():
         raise DaskfindError(
             f"the worker on {socket.gethostname()} cannot see {path.parent}:"

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import takewhile
 from operator import attrgetter
 from os import PathLike
 from typing import Any
@@ -19,11 +18,14 @@ from daskfind.core.lazy import lazy_array
 from daskfind.core.mask import clip, paint
 from daskfind.core.summary import html_summary
 from daskfind.core.window import Window
+from daskfind.detect import Finder, Split
 from daskfind.detect.steps import Search
 from daskfind.execution.budget import Budget
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import open_cube
-from daskfind.merge import Candidates, Merged, gather_candidates
-from daskfind.plan import Plan
+from daskfind.merge import Candidates, Merged
+from daskfind.pipeline import Plan
+from daskfind.prepare import Prepared
 
 CHUNKS = (32, 256, 256)
 
@@ -43,10 +45,10 @@ def open_stages(
     """
     config = Config.choose(preset, config, settings)
     cube = open_cube(cube, header, beam=config.input.beam or None)
-    folder = folder_until_exit(scratch)
-    plan = Plan.make(cube, config, folder, Budget.settle(None, None, math.prod(cube.shape))).ready()
-    for stage in takewhile(lambda stage: not stage.name.startswith("detect"), plan.work.stages):
-        plan.work.map(stage.name, stage, stage.stored.missing())
+    split = Split(Budget.settle(None, None, math.prod(cube.shape)))
+    plan = Plan(cube, config, Workspace(folder_until_exit(scratch)), split).ready()
+    plan[Finder]
+    plan.work.compute()
     return LazyStages(plan)
 
 
@@ -54,8 +56,8 @@ class LazyStages:
     """Arrays of the shape of `cube`, in the order of the method. Slice one, then `compute` it."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.cube, self.kernels = plan, plan.prepared.measured, plan.finder.kernels
-        self._search = plan.finder.search(range(len(self.kernels)))
+        self._plan, self.cube, self.kernels = plan, plan[Prepared].measured, plan[Finder].kernels
+        self._search = plan[Finder].search(range(len(self.kernels)))
 
     @cached_property
     def prepared(self) -> Any:
@@ -87,9 +89,9 @@ class LazyStages:
         Only the whole cube can say what belongs together, so the first use runs detection if that is not done.
         """
         plan = self._plan
-        candidates = gather_candidates(plan.work, plan.merged, plan.finder, plan.config.filter)
+        candidates = plan[Candidates]
         plan.work.compute()
-        return self._lazy("labels", partial(_labels, plan.merged, candidates), np.int32)
+        return self._lazy("labels", partial(_labels, plan[Merged], candidates), np.int32)
 
     def _lazy(self, name: str, read: Callable[[Window], np.ndarray], dtype: type) -> Any:
         return lazy_array(read, self.cube.shape, dtype, name=name, chunks=CHUNKS)
@@ -114,7 +116,7 @@ def _last_smoothed(stages: Any) -> Any:
 def _labels(merged: Merged, candidates: Candidates, window: Window) -> np.ndarray:
     labels = np.zeros(window.shape, np.int32)
     for block in merged.mask.grid.touching(window):
-        runs = clip(merged.mask.stored.load(block, "runs"), window)
+        runs = clip(merged.mask.stored[block]["runs"], window)
         firsts, runs["label"], before = merged.owners(block)[runs["label"] - 1], 0, 0
         for rows in candidates:
             if len(rows) and (near := (firsts >= rows["first"][0]) & (firsts <= rows["first"][-1])).any():

@@ -1,10 +1,7 @@
 """Rating and selecting a finished search's candidates again."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from astropy.table import Table
@@ -12,13 +9,14 @@ from astropy.table import Table
 from daskfind.config.schema import Changes
 from daskfind.core.arrays import columns_of
 from daskfind.core.errors import DaskfindError
+from daskfind.core.files import folder_until_exit
 from daskfind.core.mask import moved
 from daskfind.core.summary import html_summary
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.measure.catalogue import pixel_origin
-from daskfind.merge import Candidates
-from daskfind.plan import Plan
-from daskfind.reliability import Rated, declare_reliability, selector, space_for
+from daskfind.pipeline import Plan
+from daskfind.prepare import Prepared
+from daskfind.reliability import Rated, rate, selector
 
 SHOWN = "x", "y", "z", "n_pix", "snr", "peak_snr", "kernel_xy", "kernel_z", "rel"
 
@@ -31,24 +29,23 @@ def some_candidates(plan: Plan, rated: Rated, choose: Callable[[np.ndarray, np.n
         kept.append(rows[chosen])
         rels.append(rated.rel(index)[chosen])
     columns = columns_of(np.concatenate(kept)) | {"rel": np.concatenate(rels)}
-    return Table(moved(columns, pixel_origin(plan.prepared.measured, plan.config.measure)))
+    return Table(moved(columns, pixel_origin(plan[Prepared].measured, plan.config.measure)))
 
 
 class Tuning:
     """A run's candidates under other `reliability` and `select` settings. Its `config` is ready for `find`."""
 
-    def __init__(self, plan: Plan, candidates: Candidates, settings: Changes) -> None:
+    def __init__(self, plan: Plan, rated: Rated, settings: Changes) -> None:
         self.plan, self.config = plan, plan.config.updated(settings)
         self.changes = self.config.differences(plan.config)
         for name in self.changes:
             if not name.startswith(("reliability.", "select.")):
                 raise DaskfindError(f"{name} needs a new search: only reliability.* and select.* can be retuned")
-        self._folder = TemporaryDirectory(prefix="daskfind-")
-        work, space = Workspace(Path(self._folder.name)), space_for(plan.prepared.searched, self.config.reliability)
-        self.rated = declare_reliability(work, candidates, space, replace(plan.finder, config=self.config))
-        for stage in work.stages:  # in this process, since a cluster's workers cannot reach the folder
-            for index in range(stage.stored.count):
-                stage(index)
+        self.rated = rated
+        if self.config.reliability != rated.settings:
+            work = Workspace(folder_until_exit(), local=True)
+            self.rated = rate.declare(work, rated.candidates, plan[Prepared], self.config.reliability)
+            work.compute()
 
     @cached_property
     def selected(self) -> Table:

@@ -1,18 +1,21 @@
 """The measuring stage, and the table made from its results."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import astropy.units as u
 import numpy as np
 from astropy.table import Column, Table
 
-from daskfind.config import Config
 from daskfind.config.output import Measure
 from daskfind.core.arrays import Columns, columns_of, structured
 from daskfind.core.mask import Mask, Sources, bounds, extents, moved
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Triple
+from daskfind.detect import Finder
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Arrays, Workspace
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Axes, Cube
 from daskfind.measure import parameters
 from daskfind.measure.calibration import Calibration
@@ -20,20 +23,35 @@ from daskfind.measure.columns import COLUMNS, Flag
 from daskfind.measure.names import source_names
 from daskfind.measure.patch import patches
 from daskfind.measure.sums import CHANNEL, SOURCE, add_source
+from daskfind.prepare import Prepared
+from daskfind.reliability import Rated
 
 _FRAME_KEYS = ("RADESYS", "EQUINOX", "SPECSYS", "RESTFRQ")
 
 
-def measure(work: Workspace, cube: Cube, sources: Sources, config: Config) -> Table:
-    """The catalogue of `sources`, measured on `cube`. Its `meta` holds the frame, as FITS keywords, and `warnings`."""
-    settings, axes = config.measure, cube.axes
-    batches = Batches.declare(work, "boxes", sources.table)
-    task = partial(_measure_batch, cube, sources.mask, batches, settings)
-    depends = [cube.fingerprint, sources.mask, batches.stored, settings.physical]
-    stored = work.declare("measure", task, len(batches), depends=depends)
-    work.compute()
+@dataclass(frozen=True)
+class Measured:
+    """The parameters of the sources, batch by batch."""
 
-    measured = stored.gather("sources")[batches.places]
+    batches: Batches
+    stored: Stored
+
+
+@stage(version=1, reads_results=True)
+def measure(work: Workspace, prepared: Prepared, sources: Sources, settings: Measure) -> Measured:
+    """Measure each source in its mask."""
+    batches = Batches.declare(work, "boxes", sources.table)
+    task = partial(_measure_batch, prepared.measured, sources.mask, batches, settings)
+    return Measured(batches, work.declare("measure", task, len(batches)))
+
+
+@stage(version=1, reads_results=True)
+def tabulate(
+    results: Measured, sources: Sources, prepared: Prepared, finder: Finder, rated: Rated, settings: Measure
+) -> Table:
+    """The catalogue. Its `meta` holds the frame, as FITS keywords, and `warnings`."""
+    cube, axes = prepared.measured, prepared.measured.axes
+    measured = results.stored.gather("sources")[results.batches.places]
     columns = columns_of(sources.table) | columns_of(measured)
     columns["fill"] = columns["n_pix"] / extents(sources.table).prod(axis=0)
     calibration = Calibration(axes, cube.shape[0], settings)
@@ -47,8 +65,11 @@ def measure(work: Workspace, cube: Cube, sources: Sources, config: Config) -> Ta
     columns = moved(columns, pixel_origin(cube, settings))
 
     units, header = calibration.units, axes.header
-    meta = {key: header[key] for key in _FRAME_KEYS if key in header} | {"warnings": list(axes.warnings)}
-    return Table([_described(name, columns[name], units) for name in COLUMNS if name in columns], meta=meta)
+    meta = {key: header[key] for key in _FRAME_KEYS if key in header}
+    meta["warnings"] = [*axes.warnings, *finder.levels.warnings, *rated.warnings]
+    catalogue = Table([_described(name, columns[name], units) for name in COLUMNS if name in columns], meta=meta)
+    catalogue["rel"].description = "; ".join([catalogue["rel"].description, *rated.warnings])
+    return catalogue
 
 
 def pixel_origin(cube: Cube, settings: Measure) -> Triple:

@@ -1,18 +1,22 @@
 """Candidates: the detections of either sign that pass the size cuts, in partitions that fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from daskfind.config.search import Filter
 from daskfind.core.arrays import Columns, structured
 from daskfind.core.errors import DaskfindError
+from daskfind.core.lazy import lazy_frame
 from daskfind.core.mask import BOUNDS, extents
-from daskfind.detect import Finder
+from daskfind.core.stored import Arrays, Stored
+from daskfind.detect import Finder, Kernel
 from daskfind.detect.steps import KERNEL_BITS
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000
@@ -21,25 +25,36 @@ MAX_DETECTIONS = 500_000_000
 
 @dataclass(frozen=True)
 class Candidates:
-    """Structured arrays, one a task, in the raster order of the candidates' first voxels whatever the blocks were."""
+    """Structured arrays, one a task, in the raster order of the candidates' first voxels whatever the blocks were.
+
+    They passed `threshold`, in σ, under one of `kernels`.
+    """
 
     stored: Stored
+    kernels: Sequence[Kernel]
+    threshold: float
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self.stored.load(index, "candidates")
+        return self.stored[index]["candidates"]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(self.stored.count))
 
+    @property
+    def frame(self) -> Any:
+        """The same partitions as a dask dataframe."""
+        return lazy_frame(self.__getitem__, self.stored.count, name="candidates")
 
-def gather_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filter) -> Candidates:
-    work.compute()
+
+@stage(version=1, reads_results=True)
+def list_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filter) -> Candidates:
+    """Describe each detection that passes the size cuts."""
     total = np.cumsum(merged.per_channel)
     if total[-1] > MAX_DETECTIONS:
         raise DaskfindError(f"{total[-1]:,} detections exceed the limit of {MAX_DETECTIONS:,}: raise the threshold")
     edges = [0, *(np.flatnonzero(np.diff(total // PARTITION_ROWS)) + 1).tolist(), len(total)]
     task = partial(_partition, merged, finder, cuts, edges)
-    return Candidates(work.declare("candidates", task, len(edges) - 1, depends=(merged.joined, cuts)))
+    return Candidates(work.declare("candidates", task, len(edges) - 1), finder.kernels, finder.detect.threshold)
 
 
 def _partition(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], index: int) -> Arrays:

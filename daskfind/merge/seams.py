@@ -7,8 +7,11 @@ import numpy as np
 
 from daskfind.config.search import Link
 from daskfind.core.mask import Mask, clip, components, link_runs, raster_order
-from daskfind.detect import FRAGMENT, combine
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.core.stored import Arrays, Stored
+from daskfind.core.window import Window
+from daskfind.detect import FRAGMENT, Detected, combine
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Reads, Workspace
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class Merged:
         """The whole detections whose `first` voxel lies in the channels from `first` up to `last`, sorted by it."""
         grid = self.mask.grid
         span = np.array([first, last]) * grid.shape[1] * grid.shape[2]
-        joined = self.joined.load(0, "detections")
+        joined = self.joined[0]["detections"]
         parts = [joined[slice(*np.searchsorted(joined["first"], span))]]
         for block in grid.touching(grid.channels(first, last)):
-            fragments = self.mask.stored.load(block, "fragments")
+            fragments = self.mask.stored[block]["fragments"]
             places = np.arange(*np.searchsorted(fragments["first"], span))
             parts.append(fragments[np.setdiff1d(places, self._joined_in(block)[0], assume_unique=True)])
         detections = np.concatenate(parts, dtype=FRAGMENT)
@@ -36,7 +39,7 @@ class Merged:
 
     def owners(self, block: int) -> np.ndarray:
         """For each fragment of a block, the `first` voxel of the detection that it belongs to."""
-        owners = self.mask.stored.load(block, "fragments")["first"].copy()
+        owners = self.mask.stored[block]["fragments"]["first"].copy()
         places, firsts = self._joined_in(block)
         owners[places] = firsts
         return owners
@@ -44,25 +47,31 @@ class Merged:
     @property
     def per_channel(self) -> np.ndarray:
         """How many detections start in each channel."""
-        return self.joined.load(0, "per_channel")
+        return self.joined[0]["per_channel"]
 
     def _joined_in(self, block: int) -> tuple[np.ndarray, np.ndarray]:
-        nodes = self.joined.load(0, "nodes")
+        nodes = self.joined[0]["nodes"]
         part = slice(*np.searchsorted(nodes, [block << 32, block + 1 << 32]))
-        return nodes[part] & 0xFFFFFFFF, self.joined.load(0, "owners")[part]
+        return nodes[part] & 0xFFFFFFFF, self.joined[0]["owners"][part]
 
 
-def declare_merge(work: Workspace, mask: Mask, link: Link) -> Merged:
-    pairs = work.declare("seams", partial(_pair_across, mask, link), len(mask.grid), depends=[mask.stored])
-    return Merged(mask, work.declare("merge", partial(_join, mask, pairs), 1, depends=[pairs]))
+@stage(version=1)
+def merge(work: Workspace, detected: Detected, link: Link) -> Merged:
+    """Join the fragments that touch across the faces of blocks."""
+    mask, grid = detected.mask, detected.grid
+    reads: Reads = {detected.blocks: lambda index: grid.touching(_surroundings(grid[index], link))}
+    pairs = work.declare("seams", partial(_pair_across, mask, link), len(grid), reads=reads)
+    return Merged(mask, work.declare("merge", partial(_join, mask, pairs), 1))
+
+
+def _surroundings(block: Window, link: Link) -> Window:
+    return block.grown((link.radius_z, link.radius_xy, link.radius_xy))
 
 
 def _pair_across(mask: Mask, link: Link, index: int) -> Arrays:
     """Pairs of nodes that connect this block's fragments with those of later blocks."""
-    near = mask.grid[index].grown((link.radius_z, link.radius_xy, link.radius_xy))
-    parts = {
-        block: clip(mask.stored.load(block, "border"), near) for block in mask.grid.touching(near) if block >= index
-    }
+    near = _surroundings(mask.grid[index], link)
+    parts = {block: clip(mask.stored[block]["border"], near) for block in mask.grid.touching(near) if block >= index}
     runs = np.concatenate(list(parts.values()))
     nodes = np.concatenate([(block << 32) - 1 + part["label"].astype(np.int64) for block, part in parts.items()])
     order = raster_order(runs)
@@ -81,7 +90,7 @@ def _join(mask: Mask, pairs: Stored, _: int) -> Arrays:
     channels = mask.grid.shape[0]
     per_channel, parts = np.zeros(channels, np.int64), []
     for block, places in enumerate(np.split(nodes, np.searchsorted(nodes, np.arange(1, len(mask.grid)) << 32))):
-        fragments = mask.stored.load(block, "fragments")
+        fragments = mask.stored[block]["fragments"]
         parts.append(fragments[places & 0xFFFFFFFF])
         per_channel += np.bincount(np.delete(fragments["z_min"], places & 0xFFFFFFFF), minlength=channels)
     detections = combine(np.concatenate(parts, dtype=FRAGMENT), group)

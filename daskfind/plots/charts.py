@@ -30,7 +30,7 @@ def reliability(result: Run | Tuning) -> Figure:
     For the `density` method, this is the figure of Serra, Jurek & Flöer 2012: contours of both signs' densities under
     the kernel, and the Skellam histogram. For `peaks`, it is peak S/N by kernel, and what each threshold would keep.
     """
-    charts = reliability_charts(result.rated, result.config, result.plan.finder.kernels)
+    charts = reliability_charts(result.rated, result.config, result.rated.candidates.kernels)
     columns = min(len(charts), 4)
     rows = -(-len(charts) // columns)
     figure = sheet(4.1 * columns, 4.3 * rows, right=0.15)

@@ -6,8 +6,9 @@ import numpy as np
 
 from daskfind.core.window import Window
 from daskfind.io.cube import Cube
-from daskfind.plan import Plan
+from daskfind.pipeline import Plan
 from daskfind.plots.contents import BLUE, Curves, labelled, readable
+from daskfind.prepare import Prepared
 from daskfind.prepare.noise import Field
 from daskfind.prepare.noise.statistics import measure_rows
 
@@ -26,7 +27,7 @@ class Noise(NamedTuple):
 
 
 def survey_noise(plan: Plan) -> Noise:
-    cube, field, unit = plan.prepared.searched, plan.prepared.noise, plan.prepared.noise_unit
+    cube, field, unit = plan[Prepared].searched, plan[Prepared].noise, plan[Prepared].noise_unit
     by_channel, sky = _modelled(field, cube) if field else (_sampled_spectrum(cube), _sampled_sky(cube))
     (by_channel, name), (sky, _) = readable(by_channel, unit), readable(sky, unit)
     title = "The fitted noise" if field else "Noise of a sample; the search did not scale by it"

@@ -9,8 +9,9 @@ from daskfind.config.prepare import Continuum
 from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
+from daskfind.core.stored import Stored
 from daskfind.core.window import Window
-from daskfind.execution.store import Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise.statistics import measure_rows
 from daskfind.prepare.sky import declare_maps
@@ -33,7 +34,7 @@ class SubtractPolynomials:
         z, y, x = window.slices
         with flattened(data) as (flat, strides):
             for term, polynomial in enumerate(legendre(self.channels, self.maps.count)):
-                _subtract(flat, strides, polynomial[z], self.maps.load(term, "map")[y, x].copy())
+                _subtract(flat, strides, polynomial[z], self.maps[term]["map"][y, x].copy())
 
 
 @jit
@@ -49,9 +50,7 @@ def declare_polynomials(work: Workspace, cube: Cube, settings: Continuum) -> Sub
     if cube.shape[0] <= 5 * settings.shift:
         raise DaskfindError(f"continuum.shift = {settings.shift} needs more than {5 * settings.shift} channels")
     fit = partial(fit_line_free, settings)
-    maps = declare_maps(
-        work, "continuum", cube, fit, settings.order + 1, depends=[settings.model_dump(exclude={"measured"})]
-    )
+    maps = declare_maps(work, "continuum", cube, fit, settings.order + 1)
     return SubtractPolynomials(maps, cube.shape[0])
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window, triple
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise import Field, declare_spectral, estimate
 from daskfind.prepare.noise.field import gathered
@@ -57,7 +58,7 @@ class BlankPixels:
 
     @property
     def flagged(self) -> np.ndarray:
-        return self.stored.load(0, "flagged")
+        return self.stored[0]["flagged"]
 
     def __call__(self, data: np.ndarray, window: Window) -> None:
         y, x = np.divmod(np.flatnonzero(self.flagged[window.slices[1:]]), data.shape[2])
@@ -68,7 +69,7 @@ def declare_zero_channels(work: Workspace, cube: Cube) -> BlankChannels:
     """Channels that hold zeros, and nothing else but blanks."""
     grid = Grid(cube.shape, (PROBED_CHANNELS, *cube.shape[1:]))
     task = partial(_find_zero_channels, cube, grid)
-    return BlankChannels(work.declare("zero-channels", task, len(grid), depends=[cube.fingerprint]))
+    return BlankChannels(work.declare("zero-channels", task, len(grid)))
 
 
 def _find_zero_channels(cube: Cube, grid: Grid, index: int) -> Arrays:
@@ -101,7 +102,7 @@ def declare_catalogue(work: Workspace, cube: Cube, path: Path, radius: int) -> B
     if not len(centres):
         log.warning("No position in %s lies in the cube, so it flags nothing.", path)
     task = partial(_draw_discs, (ny, nx), centres, radius)
-    return BlankPixels(work.declare("flag-catalogue", task, 1, depends=(ny, nx, centres.tolist(), radius)))
+    return BlankPixels(work.declare("flag-catalogue", task, 1))
 
 
 def _draw_discs(shape: tuple[int, int], centres: np.ndarray, radius: int, _: int) -> Arrays:
@@ -115,9 +116,9 @@ def _draw_discs(shape: tuple[int, int], centres: np.ndarray, radius: int, _: int
 
 def declare_odd_channels(work: Workspace, cube: Cube, threshold: float) -> BlankChannels:
     layers = partial(as_layer, cube)
-    noise = declare_spectral(work, "channel-noise", layers, cube.shape, "mad", "full", depends=[cube.fingerprint])
+    noise = declare_spectral(work, "channel-noise", layers, cube.shape, "mad", "full")
     task = partial(_find_odd_channels, noise, threshold)
-    return BlankChannels(work.declare("flag-channels", task, 1, depends=(noise, threshold)))
+    return BlankChannels(work.declare("flag-channels", task, 1))
 
 
 def _find_odd_channels(noise: Field, threshold: float, _: int) -> Arrays:
@@ -125,9 +126,9 @@ def _find_odd_channels(noise: Field, threshold: float, _: int) -> Arrays:
 
 
 def declare_odd_pixels(work: Workspace, cube: Cube, threshold: float) -> BlankPixels:
-    noise = declare_maps(work, "pixel-noise", cube, _noise_of_spectra, 1, depends=())
+    noise = declare_maps(work, "pixel-noise", cube, _noise_of_spectra, 1)
     task = partial(_find_odd_pixels, noise, threshold)
-    return BlankPixels(work.declare("flag-pixels", task, 1, depends=(noise, threshold)))
+    return BlankPixels(work.declare("flag-pixels", task, 1))
 
 
 def _noise_of_spectra(spectra: np.ndarray) -> np.ndarray:
@@ -135,7 +136,7 @@ def _noise_of_spectra(spectra: np.ndarray) -> np.ndarray:
 
 
 def _find_odd_pixels(noise: Stored, threshold: float, _: int) -> Arrays:
-    return {"flagged": _outliers(noise.load(0, "map"), threshold)}
+    return {"flagged": _outliers(noise[0]["map"], threshold)}
 
 
 def _outliers(values: np.ndarray, threshold: float) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 from daskfind.core.arrays import flattened
 from daskfind.core.jit import jit
 from daskfind.core.scratch import scratch
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.continuum import legendre
 from daskfind.prepare.noise.statistics import measure_rows
@@ -34,8 +35,8 @@ class SubtractResiduals:
 
     def __call__(self, data: np.ndarray, window: Window) -> None:
         for index in self.tiles.touching(window):
-            if (pixels := self.stored.load(index, "pixels")).size:
-                coefficients = self.stored.load(index, "coefficients")
+            if (pixels := self.stored[index]["pixels"]).size:
+                coefficients = self.stored[index]["coefficients"]
                 basis = legendre(self.tiles.shape[0], max(TERMS))
                 with flattened(data) as (flat, strides):
                     _subtract(flat, strides, window.start, window.stop, pixels, coefficients, basis)
@@ -80,7 +81,7 @@ def declare_residuals(work: Workspace, cube: Cube) -> SubtractResiduals | None:
     widest = block * max(SCALES)
     tiles = Grid(cube.shape, (channels, widest * -(-128 // widest), widest * -(-1024 // widest)))
     task = partial(_fit_tile, cube, tiles, block, gap)
-    return SubtractResiduals(tiles, work.declare("continuum", task, len(tiles), depends=(cube.fingerprint, block, gap)))
+    return SubtractResiduals(tiles, work.declare("continuum", task, len(tiles)))
 
 
 def _fit_tile(cube: Cube, tiles: Grid, block: int, gap: int, index: int) -> Arrays:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from daskfind.core.stored import Arrays
 from daskfind.core.window import Triple, Window
-from daskfind.execution.store import Arrays, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube, ingest, open_cube, open_map
 
 
@@ -17,8 +18,8 @@ def open_side(work: Workspace, path: Path, like: Cube) -> Cube:
     if side.random_access:
         return side
     store = work.copy_of(side.fingerprint)
-    work.declare("unpack", partial(_unpack, side, store), 1, depends=[side.fingerprint])
-    unpacked = side.with_reader(_Unpacked(store, side.origin), token="unpacked")
+    stored = work.declare("unpack", partial(_unpack, side, store), 1)
+    unpacked = side.with_reader(_Unpacked(store, side.origin), token=stored)
     unpacked.random_access = True
     return unpacked
 
@@ -41,15 +42,12 @@ class _Unpacked:
         _opened(self.store).read(window.shifted(-n for n in self.origin), out)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Combine:
     """A step that applies a side file. Where the file leaves no signal, or has a blank, the result is blank."""
 
     side: Cube
     how: str  # divide, multiply, weight or flag
-
-    def __repr__(self) -> str:
-        return f"{self.how} {self.side.fingerprint}"
 
     def __call__(self, data: np.ndarray, window: Window) -> None:
         side = self.side.read(window)

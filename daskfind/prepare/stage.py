@@ -6,10 +6,11 @@ from functools import partial
 import astropy.units as u
 import numpy as np
 
-from daskfind.config import Config
+from daskfind.config.prepare import Continuum, Flag, Input, Ripple, Scale
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Window
-from daskfind.execution.store import Workspace
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare import flags
 from daskfind.prepare.continuum import declare_polynomials
@@ -47,23 +48,25 @@ class Prepared:
         return np.argwhere(self.odd_pixels.flagged) if self.odd_pixels else np.empty((0, 2), int)
 
 
-def prepare(work: Workspace, cube: Cube, config: Config) -> Prepared:
-    """Declare the stages that fit each step's model, each to the cube as the steps before it have left it."""
-    given, flag = config.input, config.flag
+@stage(version=1)
+def prepare(
+    work: Workspace, cube: Cube, given: Input, flag: Flag, continuum: Continuum, scale: Scale, ripple: Ripple
+) -> Prepared:
+    """Declare the jobs that fit each step's model, each to the cube as the steps before it have left it."""
     cube = _region(cube, given.region)
     side = partial(open_side, work, like=cube)
-    searched = measured = then(cube, *_flags(work, cube, config), *[Invert()] * given.invert)
+    searched = measured = then(cube, *_flags(work, cube, flag), *[Invert()] * given.invert)
 
     files = (given.primary_beam, "multiply"), (given.noise, "divide"), (given.weights, "weight")
     scalings: list[Step] = [Combine(side(path), how) for path, how in files if path]
     searched = then(searched, *scalings)
 
-    if continuum := _continuum(work, searched, config):
-        searched = then(searched, continuum)
-        if config.continuum.measured:
-            measured = then(measured, _in_own_units(continuum, scalings))
+    if baseline := _continuum(work, searched, continuum):
+        searched = then(searched, baseline)
+        if continuum.measured:
+            measured = then(measured, _in_own_units(baseline, scalings))
 
-    if noise := _noise(work, searched, config):
+    if noise := _noise(work, searched, scale):
         scalings.append(noise.divide)
         searched = then(searched, noise.divide)
 
@@ -72,11 +75,11 @@ def prepare(work: Workspace, cube: Cube, config: Config) -> Prepared:
     odd: list[Step] = [step for step in (channels, pixels) if step]
     searched, measured = then(searched, *odd), then(measured, *odd)
 
-    if config.ripple.enable:
-        ripple = _ripple(work, searched, config)
-        searched = then(searched, ripple)
-        if config.ripple.measured:
-            measured = then(measured, _in_own_units(ripple, scalings))
+    if ripple.enable:
+        level = _ripple(work, searched, ripple)
+        searched = then(searched, level)
+        if ripple.measured:
+            measured = then(measured, _in_own_units(level, scalings))
 
     if given.gain:
         measured = then(measured, Combine(side(given.gain), "divide"))
@@ -93,8 +96,7 @@ def _region(cube: Cube, bounds: tuple[int, ...]) -> Cube:
     return cube.cutout(window)
 
 
-def _flags(work: Workspace, cube: Cube, config: Config) -> list[Step]:
-    flag = config.flag
+def _flags(work: Workspace, cube: Cube, flag: Flag) -> list[Step]:
     steps: list[Step] = [flags.declare_zero_channels(work, cube)]
     if flag.regions:
         steps.append(flags.BlankBoxes([box.shifted(-n for n in cube.origin) for box in flags.boxes(flag.regions)]))
@@ -105,25 +107,23 @@ def _flags(work: Workspace, cube: Cube, config: Config) -> list[Step]:
     return steps
 
 
-def _continuum(work: Workspace, cube: Cube, config: Config) -> Step | None:
-    if config.continuum.mode == "polynomial":
-        return declare_polynomials(work, cube, config.continuum)
-    return declare_residuals(work, cube) if config.continuum.mode == "auto" else None
+def _continuum(work: Workspace, cube: Cube, continuum: Continuum) -> Step | None:
+    if continuum.mode == "polynomial":
+        return declare_polynomials(work, cube, continuum)
+    return declare_residuals(work, cube) if continuum.mode == "auto" else None
 
 
-def _noise(work: Workspace, cube: Cube, config: Config) -> Field | None:
-    if config.scale.mode == "none":
+def _noise(work: Workspace, cube: Cube, scale: Scale) -> Field | None:
+    if scale.mode == "none":
         return None
-    if config.scale.mode == "auto":
+    if scale.mode == "auto":
         return declare_auto_field(work, cube)
-    return declare_field(work, "scale", partial(as_layer, cube), cube.shape, config.scale, depends=[cube.fingerprint])
+    return declare_field(work, "scale", partial(as_layer, cube), cube.shape, scale)
 
 
-def _ripple(work: Workspace, cube: Cube, config: Config) -> Step:
-    layers, ripple = partial(as_layer, cube), config.ripple
-    return declare_local(
-        work, "ripple", layers, cube.shape, ripple, ripple.statistic, depends=[cube.fingerprint]
-    ).subtract
+def _ripple(work: Workspace, cube: Cube, ripple: Ripple) -> Step:
+    layers = partial(as_layer, cube)
+    return declare_local(work, "ripple", layers, cube.shape, ripple, ripple.statistic).subtract
 
 
 def _in_own_units(baseline: Step, scalings: list[Step]) -> Step:

@@ -10,7 +10,7 @@ from daskfind.core.window import Window
 from daskfind.io.cube import Cube
 
 Step = Callable[[np.ndarray, Window], None]
-"""Changes a float32 array that holds a window, in place. Its repr must say all that it does."""
+"""Changes a float32 array that holds a window, in place. It must have a fingerprint, as a dataclass does."""
 
 
 def then(cube: Cube, *steps: Step) -> Cube:

@@ -1,5 +1,5 @@
 """The files of a run: the catalogue, masks, maps and cubelets, under SoFiA 2's names."""
 
-from daskfind.products.products import product_paths, write_products
+from daskfind.products.registry import product_paths, write_products
 
 __all__ = ["product_paths", "write_products"]

@@ -10,7 +10,7 @@ from astropy.table import Table
 
 from daskfind.core.files import atomic
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.measure import Cubelet, Imager
 from daskfind.measure.pictures import MAP_TYPES
 from daskfind.products.catalogue import CREATOR, unit_text
@@ -20,7 +20,6 @@ from daskfind.products.headers import Cards
 
 def write_cubelets(work: Workspace, path: Path, name: str, imager: Imager, catalogue: Table) -> None:
     batches = Batches.declare(work, "cubelets", catalogue, "name", "x", "y", "rms", "kin_pa")
-    work.compute()
     with atomic(path) as folder:
         folder.mkdir()
         work.map("cubelets", partial(_write_batch, folder / name, imager, batches), range(len(batches)))

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from daskfind.core.mask import Mask, paint, silhouette
 from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Axes
 from daskfind.io.cube.header import find_axes, lengths
 from daskfind.measure import Imager
@@ -71,7 +71,6 @@ def write_maps(work: Workspace, paths: dict[str, Path], imager: Imager, catalogu
     """The FIELD_MAPS of all sources."""
     batches = Batches.declare(work, "maps", catalogue)
     grid, cards = strips(imager.cube.shape), Cards(imager)
-    work.compute()
     with ExitStack() as stack:
         images = {
             kind: stack.enter_context(shared_image(paths[kind], grid.shape[1:], dtype, cards.sky(kind, (0, 0, 0))))

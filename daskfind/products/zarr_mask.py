@@ -9,7 +9,7 @@ import pyarrow as pa
 from daskfind.core.files import atomic
 from daskfind.core.mask import Mask, paint
 from daskfind.core.window import Grid, Window, triple
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Axes
 
 CHUNK = (64, 256, 256)

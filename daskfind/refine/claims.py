@@ -10,9 +10,10 @@ import numpy as np
 
 from daskfind.core.arrays import columns_of
 from daskfind.core.mask import BOUNDS, Mask, Sources, clip, find_runs, joined, paint, raster_key
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 
 
 def carried_columns(sources: Sources) -> list[str]:
@@ -29,16 +30,16 @@ def claimed(parts: Iterable[np.ndarray]) -> Arrays:
 
 def settle_claims(work: Workspace, sources: Batches, claims: Stored, grid: Grid, *, priority: str) -> Sources:
     """The sources with the bounds and sizes of their new masks. One that is left without a voxel is dropped."""
-    spans = work.declare("claims", partial(_index, claims), 1, depends=[claims])
+    spans = work.declare("claims", partial(_index, claims), 1)
     task = partial(_settle, claims, spans, sources, priority, grid)
-    settled = work.declare("mask", task, len(grid), depends=(claims, grid))
+    settled = work.declare("mask", task, len(grid))
     work.compute()
     table = sources.table.copy()
     table["n_pix"] = 0
     for axis in "xyz":
         table[f"{axis}_min"], table[f"{axis}_max"] = 2**30, -1
     for block in range(len(grid)):
-        runs = settled.load(block, "runs")
+        runs = settled[block]["runs"]
         row = runs["label"] - 1
         table["n_pix"] += np.bincount(row, runs["x1"] - runs["x0"], len(table)).astype(np.int64)
         for axis, low, high in (
@@ -49,15 +50,15 @@ def settle_claims(work: Workspace, sources: Batches, claims: Stored, grid: Grid,
             np.minimum.at(table[f"{axis}_min"], row, low)
             np.maximum.at(table[f"{axis}_max"], row, high)
     if not (kept := table["n_pix"] > 0).all():
-        settled = work.declare("renumber", partial(_renumber, settled, np.cumsum(kept)), len(grid), depends=[settled])
+        settled = work.declare("renumber", partial(_renumber, settled, np.cumsum(kept)), len(grid))
         work.compute()
         table = table[kept]
         table["id"] = np.arange(1, len(table) + 1)
-    return Sources(table, Mask(grid, settled))
+    return Sources(work.keep("sources", {"sources": table}), Mask(grid, settled))
 
 
 def _renumber(settled: Stored, ids: np.ndarray, block: int) -> Arrays:
-    runs = settled.load(block, "runs").copy()
+    runs = settled[block]["runs"].copy()
     runs["label"] = ids[runs["label"] - 1]
     return {"runs": runs}
 
@@ -67,9 +68,9 @@ def _index(claims: Stored, _: int) -> Arrays:
 
 
 def _settle(claims: Stored, index: Stored, sources: Batches, priority: str, grid: Grid, block: int) -> Arrays:
-    window, (first, last) = grid[block], index.load(0, "spans").swapaxes(0, 1)
+    window, (first, last) = grid[block], index[0]["spans"].swapaxes(0, 1)
     near = np.flatnonzero(((first < window.stop[:2]) & (last >= window.start[:2])).all(axis=1)).tolist()
-    runs = joined(clip(claims.load(task, "runs"), window) for task in near)
+    runs = joined(clip(claims[task]["runs"], window) for task in near)
     row = raster_key(runs["z"], runs["y"], 0)
     overlaps = (row + runs["x0"])[1:] < np.maximum.accumulate(row + runs["x1"])[:-1]
     contested = np.isin(row, row[1:][overlaps])

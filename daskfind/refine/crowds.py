@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.mask import bounds, clip, extents, paint
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.refine.aperture import APERTURE, fill
 from daskfind.refine.peel import LEAST_SNR, MOST_VOXELS, Cutout, Peak, Peeler
 
@@ -31,8 +32,8 @@ def declare_crowds(work: Workspace, peeler: Peeler, unpeeled: np.ndarray) -> Sto
     grid = Grid(peeler.finder.cube.shape, (2 * channels, side, side))
     cells = np.unique([cell for crowd in crowds for cell in grid.touching(bounds(crowd))])
     task = partial(_peel_cell, peeler, crowds["id"], grid, cells)
-    peeled = work.declare("crowd-cells", task, len(cells), depends=[peeler.mask.stored])
-    return work.declare("crowds", partial(_of_true_crowds, peeled, peeler.scale.span(SPREAD_KMS)), 1, depends=[peeled])
+    peeled = work.declare("crowd-cells", task, len(cells))
+    return work.declare("crowds", partial(_of_true_crowds, peeled, peeler.scale.span(SPREAD_KMS)), 1)
 
 
 def _peel_cell(peeler: Peeler, ids: np.ndarray, grid: Grid, cells: np.ndarray, index: int) -> Arrays:

@@ -8,9 +8,10 @@ import numpy as np
 from daskfind.config.refine import Dilate
 from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, Sources, bounds, find_runs
+from daskfind.core.stored import Arrays
 from daskfind.core.window import Window
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Arrays, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
 
@@ -21,7 +22,7 @@ SLAB_VOXELS = 2**21
 def dilate(work: Workspace, cube: Cube, sources: Sources, settings: Dilate) -> Sources:
     batches = Batches.declare(work, "undilated", sources.table, *carried_columns(sources))
     task = partial(_claim, cube, batches, sources.mask, settings)
-    claims = work.declare("dilate", task, len(batches), depends=(sources.mask.stored, cube.fingerprint, settings))
+    claims = work.declare("dilate", task, len(batches))
     return settle_claims(work, batches, claims, sources.mask.grid, priority="n_pix")
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from daskfind.core.arrays import columns_of, structured
 from daskfind.core.mask import Mask, Sources, bounds, components, find_runs
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Window
 from daskfind.detect import Finder
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.refine.aperture import extent
 from daskfind.refine.claims import carried_columns, claimed, settle_claims
 from daskfind.refine.crowds import declare_crowds
@@ -31,26 +32,27 @@ def fit_galaxies(work: Workspace, finder: Finder, sources: Sources) -> Sources:
     carried = carried_columns(sources)
     detections = Batches.declare(work, "detections", sources.table, *carried)
     peeled = _declare_apertures(work, Peeler(finder, sources.mask), detections)
-    paired = work.declare("neighbours", partial(_pair, finder, peeled), 1, depends=peeled)
+    paired = work.declare("neighbours", partial(_pair, finder, peeled), 1)
     work.compute()
-    count = len(paired.load(0, "near")) // PAIRS_PER_TASK + 1
-    related = work.declare("kinship", partial(_relate, finder, paired), count, depends=[paired])
-    grouped = work.declare("galaxies", partial(_group, detections, paired, related), 1, depends=[related])
+    count = len(paired[0]["near"]) // PAIRS_PER_TASK + 1
+    related = work.declare("kinship", partial(_relate, finder, paired), count)
+    grouped = work.declare("galaxies", partial(_group, detections, paired, related), 1)
     work.compute()
-    galaxies = Batches.declare(work, "unsettled", grouped.load(0, "sources"), *carried)
-    claims = work.declare(
-        "fill", partial(_claim, finder, galaxies, grouped, sources.mask), len(galaxies), depends=[grouped]
-    )
+    galaxies = Batches.declare(work, "unsettled", grouped[0]["sources"], *carried)
+    claims = work.declare("fill", partial(_claim, finder, galaxies, grouped, sources.mask), len(galaxies))
     settled = settle_claims(work, galaxies, claims, sources.mask.grid, priority="peak_snr")
     table = settled.table
     correlated = Resolution.of(finder).correlated_voxels(table["n_pix"] / (table["z_max"] - table["z_min"] + 1))
-    return Sources(structured(columns_of(table) | {"correlated": FITTING_VARIANCE * correlated}), settled.mask)
+    return Sources(
+        work.keep(
+            "sources", {"sources": structured(columns_of(table) | {"correlated": FITTING_VARIANCE * correlated})}
+        ),
+        settled.mask,
+    )
 
 
 def _declare_apertures(work: Workspace, peeler: Peeler, detections: Batches) -> list[Stored]:
-    peeled = work.declare(
-        "apertures", partial(_peel, peeler, detections), len(detections), depends=[peeler.mask.stored]
-    )
+    peeled = work.declare("apertures", partial(_peel, peeler, detections), len(detections))
     work.compute()
     table = detections.table
     crowds = declare_crowds(work, peeler, table[~np.isin(table["id"], peeled.gather("apertures")["parent"])])
@@ -69,12 +71,12 @@ def _pair(finder: Finder, peeled: list[Stored], _: int) -> Arrays:
 
 def _relate(finder: Finder, paired: Stored, index: int) -> Arrays:
     part = slice(index * PAIRS_PER_TASK, (index + 1) * PAIRS_PER_TASK)
-    return relate(finder.cube, paired.load(0, "apertures"), paired.load(0, "near"), part, Resolution.of(finder))
+    return relate(finder.cube, paired[0]["apertures"], paired[0]["near"], part, Resolution.of(finder))
 
 
 def _group(detections: Batches, paired: Stored, related: Stored, _: int) -> Arrays:
     """The sources, and their apertures in the order of their ids. A detection without apertures stays as it is."""
-    apertures, parents = paired.load(0, "apertures"), detections.table
+    apertures, parents = paired[0]["apertures"], detections.table
     group = components(len(apertures), related.gather("pairs"))
     apertures, group = np.append(apertures, related.gather("bridges")), np.append(group, group[related.gather("piers")])
     order = np.lexsort((-apertures["peak_snr"], group))
@@ -97,7 +99,7 @@ def _group(detections: Batches, paired: Stored, related: Stored, _: int) -> Arra
 
 
 def _claim(finder: Finder, galaxies: Batches, grouped: Stored, detected: Mask, index: int) -> Arrays:
-    apertures, owner, parent = (grouped.load(0, name) for name in ("apertures", "owner", "parent"))
+    apertures, owner, parent = (grouped[0][name] for name in ("apertures", "owner", "parent"))
     parts, scale, cube = [], Resolution.of(finder), finder.cube
     for source in galaxies[index]:
         own = apertures[slice(*np.searchsorted(owner, [source["id"], source["id"] + 1]))]

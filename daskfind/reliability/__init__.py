@@ -1,17 +1,19 @@
 """Rating each positive detection from the negative ones, and selecting the sources."""
 
-from daskfind.reliability.select import eligible, least_reliability, select_sources, selector
+from daskfind.reliability.listing import Listing
+from daskfind.reliability.selection import eligible, least_reliability, select, selector
 from daskfind.reliability.space import AXES, Space
-from daskfind.reliability.stage import Rated, declare_reliability, space_for
+from daskfind.reliability.stage import Rated, rate, space_for
 
 __all__ = [
     "AXES",
+    "Listing",
     "Rated",
     "Space",
-    "declare_reliability",
     "eligible",
     "least_reliability",
-    "select_sources",
+    "rate",
+    "select",
     "selector",
     "space_for",
 ]

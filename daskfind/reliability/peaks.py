@@ -71,7 +71,7 @@ def _locate(rows: Rows, kernels: Sequence[Kernel], threshold: float) -> tuple[np
     number = np.zeros(len(rows), int)
     for n, kernel in enumerate(kernels):
         number[(rows["kernel_xy"] == kernel.fwhm) & (rows["kernel_z"] == kernel.width)] = n
-    return number, np.minimum(np.log10(np.maximum(rows["peak_snr"] / threshold, 1)) / BIN, BINS - 1)
+    return number, np.minimum(np.log10(np.maximum(np.asarray(rows["peak_snr"]) / threshold, 1)) / BIN, BINS - 1)
 
 
 class _Smoother:

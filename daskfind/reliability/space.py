@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskfind.execution.store import fingerprint
-
 Rows = Any
 """Candidates by column name: a structured array, a data frame or a table."""
 
@@ -42,10 +40,6 @@ class Space:
 
     axes: Sequence[str]
     excluded: np.ndarray | None = None
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(self.axes, None if self.excluded is None else self.excluded.tolist())
 
     def counted(self, rows: Rows, sign: int) -> np.ndarray:
         """Which rows count as positive (+1) or as negative (−1) detections."""

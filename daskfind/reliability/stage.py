@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from daskfind.config.search import Reliability
-from daskfind.detect import Finder
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.core.stored import Arrays, Stored
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.merge import Candidates
+from daskfind.prepare import Prepared
 from daskfind.prepare.positions import read_pixels
 from daskfind.reliability import peaks
 from daskfind.reliability.density import Cloud, density
@@ -30,19 +33,19 @@ class Rated:
     stored: Stored
 
     def rel(self, index: int) -> np.ndarray:
-        return self.stored.load(index, "rel")
+        return self.stored[index]["rel"]
 
     @property
     def fit(self) -> Fit | None:
         """The kernel of the `density` method."""
         if self.model is None or self.settings.method != "density":
             return None
-        covariance, scale, negatives, skellam = (self.model.load(0, name) for name in Fit._fields)
+        covariance, scale, negatives, skellam = (self.model[0][name] for name in Fit._fields)
         return Fit(covariance, float(scale), int(negatives), skellam)
 
     @property
     def warnings(self) -> list[str]:
-        if self.model is None or (negatives := int(self.model.load(0, "negatives"))) >= LEAST_NEGATIVES:
+        if self.model is None or (negatives := int(self.model[0]["negatives"])) >= LEAST_NEGATIVES:
             return []
         return [f"rel is poorly constrained: there are too few negative detections ({negatives})"]
 
@@ -53,42 +56,56 @@ def space_for(cube: Cube, settings: Reliability) -> Space:
     return Space(settings.axes, read_pixels(settings.exclude, cube.axes, setting="reliability.exclude"))
 
 
-def declare_reliability(work: Workspace, candidates: Candidates, space: Space, finder: Finder) -> Rated:
-    model, settings = None, finder.config.reliability
+@stage(version=1)
+def rate(work: Workspace, candidates: Candidates, prepared: Prepared, settings: Reliability) -> Rated:
+    """Learn from the negative detections, then rate each partition of the candidates' dataframe."""
+    space, model = space_for(prepared.searched, settings), None
     if settings.enable:
-        task = partial(_fit_peaks if settings.method == "peaks" else _fit_densities, candidates, space, finder)
-        model = work.declare("negatives", task, 1, depends=(candidates.stored, settings, space.fingerprint))
-    task = partial(_rate, candidates, space, finder, model)
-    stored = work.declare("reliability", task, candidates.stored.count, depends=(candidates.stored, model))
-    return Rated(candidates, space, settings, model, stored)
+        fit = _fit_peaks if settings.method == "peaks" else _fit_densities
+        model = work.declare("negatives", partial(fit, candidates, space, settings), 1)
+    column = partial(_reliabilities, candidates, space, settings, model)
+    return Rated(
+        candidates,
+        space,
+        settings,
+        model,
+        work.declare("reliability", _as_arrays, candidates.stored.count, over=column),
+    )
 
 
-def _fit_peaks(candidates: Candidates, space: Space, finder: Finder, _: int) -> Arrays:
+def _fit_peaks(candidates: Candidates, space: Space, _: Reliability, __: int) -> Arrays:
     return {
-        "odds": peaks.fit_odds(candidates, space, finder.kernels, finder.config.detect.threshold),
+        "odds": peaks.fit_odds(candidates, space, candidates.kernels, candidates.threshold),
         "negatives": sum(np.count_nonzero(space.counted(rows, -1)) for rows in candidates),
     }
 
 
-def _fit_densities(candidates: Candidates, space: Space, finder: Finder, _: int) -> Arrays:
-    fit, clouds = fit_kernel(candidates, space, finder.config.reliability)
+def _fit_densities(candidates: Candidates, space: Space, settings: Reliability, _: int) -> Arrays:
+    fit, clouds = fit_kernel(candidates, space, settings)
     arrays = fit._asdict()
     for name, cloud in zip(SIGNS, clouds, strict=True):
         arrays |= {name: cloud.points, f"{name}_weights": cloud.weights}
     return arrays
 
 
-def _rate(candidates: Candidates, space: Space, finder: Finder, model: Stored | None, index: int) -> Arrays:
-    rows = candidates[index]
+def _reliabilities(candidates: Candidates, space: Space, settings: Reliability, model: Stored | None) -> Any:
+    """The lazy column `rel` of the candidates."""
+    rating = partial(_rate, candidates=candidates, space=space, settings=settings, model=model)
+    return candidates.frame.map_partitions(rating, meta=("rel", float))
+
+
+def _rate(rows: Any, *, candidates: Candidates, space: Space, settings: Reliability, model: Stored | None) -> Any:
     if model is None:
-        return {"rel": np.ones(len(rows))}
-    rel, positive = np.zeros(len(rows)), space.counted(rows, 1)
-    if finder.config.reliability.method == "peaks":
-        rel[positive] = peaks.rate(
-            rows[positive], model.load(0, "odds"), finder.kernels, finder.config.detect.threshold
-        )
+        return rows.assign(rel=1.0)["rel"]
+    rel, positive, fitted = np.zeros(len(rows)), space.counted(rows, 1), model[0]
+    if settings.method == "peaks":
+        rel[positive] = peaks.rate(rows[positive], fitted["odds"], candidates.kernels, candidates.threshold)
     else:
-        targets = whitened(space.points(rows, 1), model.load(0, "covariance"))
-        p, n = (density(Cloud(model.load(0, name), model.load(0, f"{name}_weights")), targets) for name in SIGNS)
+        targets = whitened(space.points(rows, 1), fitted["covariance"])
+        p, n = (density(Cloud(fitted[name], fitted[f"{name}_weights"]), targets) for name in SIGNS)
         rel[positive] = np.maximum(1 - n / p, 0)
-    return {"rel": rel * (rows["snr"] >= finder.config.reliability.min_snr)}
+    return (rows["snr"] >= settings.min_snr) * rel
+
+
+def _as_arrays(rel: Any) -> Arrays:
+    return {"rel": rel.to_numpy()}

@@ -14,9 +14,11 @@ from daskfind.config import Config
 from daskfind.core.arrays import structured
 from daskfind.core.files import atomic
 from daskfind.core.mask import BOUNDS, Mask, moved
+from daskfind.detect import Finder
 from daskfind.explore.tuning import SHOWN, some_candidates
 from daskfind.measure import FLAGS, Calibration
 from daskfind.measure.catalogue import pixel_origin
+from daskfind.merge import Merged
 from daskfind.plots.contents import KINDS, Curves, Plane, readable
 from daskfind.plots.noise_survey import survey_noise
 from daskfind.plots.reliability_charts import reliability_charts
@@ -65,7 +67,7 @@ def _contents(run: Run) -> dict[str, Any]:
         "noise": noise._asdict(),
         "kinds": KINDS,
         "flags": {int(bit): text for bit, text in FLAGS.items()},
-        "reliability": reliability_charts(run.rated, config, run.plan.finder.kernels),
+        "reliability": reliability_charts(run.rated, config, run.plan[Finder].kernels),
         "sources": _sources(run),
         "rejected": _rejected(run),
     }
@@ -97,7 +99,7 @@ def _rejected(run: Run) -> dict[str, Any]:
     listed = some_candidates(run.plan, run.rated, best)
     listed = listed[best(listed.as_array(), listed["rel"])]
     listed["id"], listed["kin_pa"] = np.zeros(len(listed), int), np.full(len(listed), 90.0)
-    stamps = _stamps(run, "rejected", run.plan.merged.mask, listed[: run.config.output.report_pictures])
+    stamps = _stamps(run, "rejected", run.plan[Merged].mask, listed[: run.config.output.report_pictures])
     return {
         "columns": _columns(listed, SHOWN),
         "hidden": _columns(listed, ("kin_pa",)),

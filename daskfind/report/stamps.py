@@ -8,9 +8,10 @@ import numpy as np
 
 from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, bounds, silhouette
+from daskfind.core.stored import Arrays
 from daskfind.core.window import Window
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Arrays, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.measure.patch import PIECE_VOXELS
 
@@ -23,9 +24,9 @@ def make_stamps(work: Workspace, name: str, cube: Cube, mask: Mask, sources: np.
     """`sources` has bounds, `x`, `y`, `kin_pa` and `id`; an id of 0 takes all that `mask` has within the bounds."""
     batches = Batches.declare(work, f"{name}-boxes", sources, "x", "y", "kin_pa")
     task = partial(_stamp_batch, cube, mask, batches)
-    stored = work.declare(name, task, len(batches), depends=(cube.fingerprint, mask, batches.stored))
+    stored = work.declare(name, task, len(batches))
     work.compute()
-    stamps = [stamp for index in range(stored.count) for stamp in json.loads(stored.load(index, "json").tobytes())]
+    stamps = [stamp for index in range(stored.count) for stamp in json.loads(stored[index]["json"].tobytes())]
     return [stamps[place] for place in batches.places]
 
 

@@ -52,7 +52,7 @@ def translate(given: Values) -> Search:
     settings = {key.setting: _spelled(name, par[name]) for name, key in KEYS.items() if key.setting}
     settings |= ALWAYS | _preparation(par) | _detection(par) | _selection(par, given, cube) | _products(par)
     try:
-        config = Config().updated(settings)
+        config = Config.plain(settings)
     except DaskfindError as error:
         names = {key.setting: name for name, key in KEYS.items()}
         raise DaskfindError(re.sub(r"\w+\.\w+", lambda word: names.get(word[0], word[0]), str(error))) from None

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from daskfind import find
+from daskfind.detect import Finder
 from tests.execution.cases import CASES
 from tests.helpers import blob, noise, write_cube
 
@@ -25,5 +26,5 @@ def expected(cube, tmp_path_factory):
         for name, case in CASES.items()
     }
     assert all(len(run.catalogue) >= 4 for run in runs.values())
-    assert len(runs["replacing"].plan.finder.passes) > 1
+    assert len(runs["replacing"].plan[Finder].passes) > 1
     return runs

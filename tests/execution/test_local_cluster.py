@@ -11,7 +11,7 @@ from daskfind import DaskfindError, find, ingest
 from daskfind.core.scratch import scratch
 from daskfind.execution.budget import PROCESS, Budget
 from daskfind.execution.cluster import connect
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from tests.execution.cases import BLOCK, CASES, DEEP, family, kill_before, listening
 from tests.helpers import assert_same_results
 

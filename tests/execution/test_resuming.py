@@ -7,17 +7,21 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+import dask.threaded
 import numpy as np
 import pytest
 from astropy.io import fits
+from dask.core import get_dependencies
 
-from daskfind import Config, DaskfindError, find, open_run
+from daskfind import Config, DaskfindError, find, open_run, pipeline
 from daskfind.cli import main
 from daskfind.execution import progress
-from daskfind.execution.store import Workspace
-from daskfind.pipeline import plan_search
+from daskfind.execution.workspace import Workspace
+from daskfind.merge import Merged
+from daskfind.search import plan_search
 from tests.execution.cases import BLOCK, CASES, DEEP, REPLACING, options, results, stages
 from tests.helpers import assert_same_results
 
@@ -74,7 +78,7 @@ def files_of_at_most(size):
 
 def test_a_full_disk_never_leaves_a_short_result(tmp_path):
     work = Workspace(tmp_path)
-    stored = work.declare("small", lambda _: {"values": np.ones(200)}, 1, depends=[])
+    stored = work.declare("small", lambda _: {"values": np.ones(200)}, 1)
     with pytest.raises(OSError), files_of_at_most(1000):
         work.compute()
     assert stored.missing() == [0]
@@ -113,7 +117,7 @@ def test_a_changed_setting_reruns_only_later_stages(cube, tmp_path, change, firs
         find(cube, tmp_path / "changed", settings=settings)
     run = find(cube, tmp_path / "changed", settings=settings, overwrite=True)
     rerun = stages(path for path, _ in results(tmp_path / "changed").items() - before.items())
-    order = [stage.name for stage in run.plan.work.stages]
+    order = [stage.name for stage in run.plan.work.jobs]
     assert first in rerun and not rerun & set(order[: order.index(first)])
     assert_same_results(run, find(cube, tmp_path / "fresh", settings=settings))
 
@@ -149,13 +153,76 @@ def test_a_run_that_cannot_fit_is_refused_before_it_starts(cube, tmp_path, monke
 
 
 @pytest.mark.parametrize("engine", ["fused", "dask-image"])
-def test_tasks_grow_linearly_with_blocks(cube, tmp_path, engine):
-    def tasks(block):
-        plan, _ = plan_search(cube, tmp_path, Config.load(), engine=engine, block=block, memory=None, threads=1)
-        return sum(stage.stored.count for stage in plan.work.stages)
+def test_the_graph_grows_linearly_with_blocks(cube, tmp_path, engine, monkeypatch):
+    def size(block):
+        """The tasks and the dependencies of all that goes to dask, up to the merge."""
+        sizes, get = [], dask.threaded.get
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                dask.threaded, "get", lambda graph, *a, **k: sizes.append(_size(graph)) or get(graph, *a, **k)
+            )
+            config = Config.load("serra2012", changes={"detect.kernels_xy": [0], "detect.kernels_z": [3]})
+            plan, _ = plan_search(cube, tmp_path, config, engine=engine, block=block, memory=None, threads=1)
+            plan[Merged]
+            plan.work.compute()
+        return sum(sizes)
 
-    one, eight, many = map(tasks, [(48, 56, 64), (24, 28, 32), (6, 7, 8)])
-    assert (eight - one) / 7 == (many - one) / 511 <= 2
+    size((48, 56, 64))  # the noise is now stored
+    assert size((12, 14, 16)) / 64 < 1.8 * size((24, 28, 32)) / 8
+
+
+def _size(graph):
+    return sum(1 + len(get_dependencies(graph, key)) for key in graph)
+
+
+def test_only_missing_products_come_back_and_users_files_stay(cube, tmp_path):
+    settings = DEEP["settings"] | {"output.cubelets": True}
+    find(cube, tmp_path, settings=settings)
+    notes, spectrum = tmp_path / "field_cubelets/notes.txt", tmp_path / "field_cubelets/field_1_spec.txt"
+    edited = [notes, spectrum, tmp_path / "field_cat.xml"]
+    for path in edited:
+        path.write_text("mine")
+    (lost := tmp_path / "field_cubelets/field_1_mom0.fits").unlink()
+    shutil.rmtree(tmp_path / "field_mask.zarr")
+    find(cube, tmp_path, settings=settings)
+    assert lost.exists() and (tmp_path / "field_mask.zarr/zarr.json").exists()
+    assert [path.read_text() for path in edited] == ["mine"] * 3
+    find(cube, tmp_path, **DEEP, overwrite=True)
+    assert list(notes.parent.iterdir()) == [notes]
+
+
+def test_damaged_results_are_never_read_and_are_computed_again(cube, expected, tmp_path):
+    find(cube, tmp_path, **DEEP)
+    for path in tmp_path.glob(".daskfind/*/*/*/*.npy"):
+        path.write_bytes(path.read_bytes()[:-8] + b"damaged!")
+    shutil.copytree(tmp_path, copy := tmp_path / "copy")
+    with pytest.raises(DaskfindError, match="damaged"):
+        open_run(copy).catalogue  # noqa: B018
+    assert_same_results(find(cube, copy, **DEEP), expected["deep"])
+
+
+def test_a_new_version_of_a_stage_reaches_a_finished_run(cube, tmp_path, monkeypatch):
+    rows = len(find(cube, tmp_path, **DEEP).catalogue)
+    before = results(tmp_path)
+    newer = [replace(stage, version=99) if stage.name == "measure" else stage for stage in pipeline.STAGES]
+    monkeypatch.setattr(pipeline, "STAGES", newer)
+    assert len(open_run(tmp_path).catalogue) == rows > 0
+    with pytest.raises(DaskfindError, match="another version of daskfind"):
+        find(cube, tmp_path, **DEEP)
+    find(cube, tmp_path, **DEEP, overwrite=True)
+    rerun = stages(path for path, _ in results(tmp_path).items() - before.items())
+    assert "measure" in rerun and "detect" not in rerun
+
+
+def test_an_open_run_never_mixes_two_searches(cube, tmp_path):
+    find(cube, tmp_path, **DEEP)
+    run = open_run(tmp_path)
+    catalogue = run.catalogue
+    find(cube, tmp_path, overwrite=True, **REPLACING)
+    assert run.catalogue is catalogue
+    for name in ("mask", "candidates", "files", "cube"):
+        with pytest.raises(DaskfindError, match="out of date"):
+            getattr(run, name)
 
 
 def test_a_batch_log_gets_a_line_for_a_long_stage_only(tmp_path, caplog, monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 
 from daskfind import Config, DaskfindError, find, open_run
 from daskfind.cli import main
+from daskfind.detect import Blocks
 from daskfind.tiles import Tiles
 from tests.execution.cases import BLOCK, CASES, DEEP, REPLACING, options, results, running, stages
 from tests.helpers import assert_same_results
@@ -21,7 +22,7 @@ def planned(cube, out, count, case=DEEP, **keywords):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("count", [1, 3, 7])
 def test_any_count_of_tiles_gives_the_same_results(cube, expected, tmp_path, name, count):
-    assert len(planned(cube, tmp_path, count, CASES[name]).plan.grid) >= count
+    assert len(planned(cube, tmp_path, count, CASES[name]).plan[Blocks].grid) >= count
     for tile in [*reversed(range(count)), 0]:
         Tiles.open(tmp_path).run(tile)
     assert_same_results(Tiles.open(tmp_path).merge(), expected[name])

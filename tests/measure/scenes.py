@@ -1,6 +1,7 @@
 """Cubes with given masks, measured without a search."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,12 @@ from scipy import ndimage
 from daskfind.config import Config
 from daskfind.core.mask import Mask, Sources, find_runs
 from daskfind.core.window import Grid
-from daskfind.execution.store import Workspace
-from daskfind.io.cube import open_cube
+from daskfind.execution.stage import Stage, stage
+from daskfind.execution.workspace import Workspace
+from daskfind.io.cube import Cube, open_cube
 from daskfind.measure import Imager, measure
-from daskfind.prepare import Prepared, prepare
-from daskfind.products import write_products
+from daskfind.prepare import Prepared
+from daskfind.search import complete, plan_search
 
 PIXEL, BEAM, STEP = 6.0, 24.0, 20e3  # arcsec, arcsec, Hz
 BEAM_AREA = np.pi / np.log(16) * (BEAM / PIXEL) ** 2
@@ -43,38 +45,61 @@ def galaxies():
 
 def stored_sources(work, labels, block=(16, 16, 16)):
     grid = Grid(labels.shape, block)
-    runs = {index: find_runs(labels[window.slices], window) for index, window in enumerate(grid)}
-    stored = work.declare("given", lambda i: {"runs": runs[i]}, len(grid), depends=[hash(labels.tobytes()), block])
-    names = ["id", "z_min", "z_max", "y_min", "y_max", "x_min", "x_max", "n_pix"]
+    stored = work.declare("given", partial(_runs_of, labels, grid), len(grid))
+    names = ["id", "first", "z_min", "z_max", "y_min", "y_max", "x_min", "x_max", "n_pix"]
     rows = [
-        (label, *(end for s in box for end in (s.start, s.stop - 1)), (labels[box] == label).sum(), 1.0)
+        (label, label, *(end for s in box for end in (s.start, s.stop - 1)), (labels[box] == label).sum(), 1.0)
         for label, box in enumerate(ndimage.find_objects(labels), 1)
     ]
-    return Sources(np.array(rows, [*((name, np.int32) for name in names), ("rel", float)]), Mask(grid, stored))
+    table = np.array(rows, [*((name, np.int32) for name in names), ("rel", float)])
+    return Sources(work.keep("given", {"sources": table}), Mask(grid, stored))
+
+
+def _runs_of(labels, grid, index):
+    return {"runs": find_runs(labels[grid[index].slices], grid[index])}
 
 
 @dataclass
 class Scene:
     folder: Path
-    work: Workspace
+    cube: Cube
     config: Config
-    prepared: Prepared
-    sources: Sources
-    catalogue: Table
+    given: Stage
+
+    def plan(self, config):
+        plan, folder = plan_search(self.cube, self.folder, config, engine="fused", block=None, memory=None, threads=1)
+        plan = plan.ready()
+        place = plan.stages.index(measure)
+        plan.stages = (*plan.stages[:place], self.given, *plan.stages[place:])
+        return plan, folder
+
+    def __post_init__(self):
+        plan, _ = self.plan(self.config)
+        self.catalogue, self.prepared, self.sources, self.work = plan[Table], plan[Prepared], plan[Sources], plan.work
 
     @property
     def imager(self):
         return Imager(self.prepared.measured, self.sources.mask, self.config)
 
     def write(self, name="B", **output):
-        config = self.config.updated({"output": output})
-        given = {"prepared": self.prepared, "sources": self.sources, "raw_mask": self.sources.mask}
-        return write_products(self.work, self.folder, name, **given, catalogue=self.catalogue, config=config)
+        config = self.config.updated({"output": {"name": name, "report": False, **output}})
+        plan, folder = self.plan(config)
+
+        @stage(version=1)
+        def as_the_test_left_it() -> Table:
+            return self.catalogue
+
+        plan.stages = (*plan.stages, as_the_test_left_it)
+        return complete(plan, folder, overwrite=True).files
 
 
 def scene(folder, cube, labels, cards=None, settings=None, block=(16, 16, 16)):
     """`cube` is a path or an array. Nothing is done to it but what `settings` ask for."""
-    work, config = Workspace(folder / "work", threads=1), Config().updated(settings or {})
+
+    @stage(version=1)
+    def given(work: Workspace) -> Sources:
+        return stored_sources(work, labels, block)
+
+    nothing = {"detect.enable": False, "threshold.enable": True, "reliability.enable": False, "output.name": "scene"}
     opened = open_cube(cube, cards or header()) if isinstance(cube, np.ndarray) else open_cube(cube)
-    prepared, sources = prepare(work, opened, config), stored_sources(work, labels, block)
-    return Scene(folder, work, config, prepared, sources, measure(work, prepared.measured, sources, config))
+    return Scene(folder, opened, Config.plain(nothing | (settings or {})), given)

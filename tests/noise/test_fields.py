@@ -9,7 +9,7 @@ from scipy.interpolate import RegularGridInterpolator
 from daskfind.config.prepare import Scale
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Window
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.prepare.noise import declare_field, fit
 
 SHAPE = 23, 41, 37
@@ -26,7 +26,7 @@ def layers(data, window):
 
 def fitted(folder, data=DATA, **settings):
     work = Workspace(folder)
-    field = declare_field(work, "noise", partial(layers, data), data.shape, Scale(**settings), depends=())
+    field = declare_field(work, "noise", partial(layers, data), data.shape, Scale(**settings))
     work.compute()
     return field
 
@@ -95,6 +95,4 @@ def test_values_do_not_depend_on_the_window(tmp_path, monkeypatch):
 
 def test_a_window_beyond_the_limit_is_refused(tmp_path):
     with pytest.raises(DaskfindError, match="window"):
-        declare_field(
-            Workspace(tmp_path), "n", None, (999,) * 3, Scale(mode="local", window_xy=900, window_z=900), depends=()
-        )
+        declare_field(Workspace(tmp_path), "n", None, (999,) * 3, Scale(mode="local", window_xy=900, window_z=900))

@@ -5,9 +5,12 @@ import pytest
 from astropy.io import fits
 
 from daskfind.config import Config
-from daskfind.execution.store import Workspace
+from daskfind.detect import Split
+from daskfind.execution.budget import Budget
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import open_cube
-from daskfind.prepare import prepare
+from daskfind.pipeline import Plan
+from daskfind.prepare import Prepared
 
 HEADER = {"BUNIT": "Jy/beam", "BMAJ": 0.003, "BMIN": 0.003, "RADESYS": "ICRS"}
 HEADER |= {"CTYPE1": "RA---SIN", "CRVAL1": 150.0, "CDELT1": -0.001, "CRPIX1": 1.0}
@@ -33,11 +36,10 @@ def prepared(tmp_path, saved):
     """Prepares an array or a file."""
 
     def run(cube, settings):
-        work = Workspace(tmp_path / "work")
-        result = prepare(
-            work, open_cube(saved(cube) if isinstance(cube, np.ndarray) else cube), Config().updated(settings)
-        )
-        work.compute()
+        opened = open_cube(saved(cube) if isinstance(cube, np.ndarray) else cube)
+        plan = Plan(opened, Config.plain(settings), Workspace(tmp_path / "work"), Split(Budget.unlimited()))
+        result = plan[Prepared]
+        plan.work.compute()
         return result
 
     return run

@@ -7,7 +7,7 @@ import zarr
 from astropy.io import ascii, fits
 from astropy.wcs import WCS
 
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.measure import patch
 from daskfind.products import zarr_mask
 from tests.measure.scenes import STEP, galaxies, header, scene
@@ -38,7 +38,7 @@ def found(request, tmp_path_factory):
 
 def test_the_list_of_paths_is_complete(found):
     assert found.written[0].name == "B_cat.xml"
-    assert set(found.folder.iterdir()) - {found.work.folder} == set(found.written)
+    assert set(found.folder.iterdir()) - {found.folder / ".daskfind"} == set(found.written)
 
 
 def test_masks(found):
@@ -144,7 +144,7 @@ def test_tasks_are_small_and_a_failed_one_leaves_no_product(tmp_path, monkeypatc
     found, run = scene(tmp_path, tmp_path / "cube.fits", LABELS), Workspace.map
 
     def fail(work, name, task, indices):
-        if task not in work.stages:
+        if task not in work.jobs:
             assert len(pickle.dumps(task)) < 20_000
             run(work, name, pickle.loads(pickle.dumps(task)), indices)
             raise OSError("disk full")
@@ -154,4 +154,4 @@ def test_tasks_are_small_and_a_failed_one_leaves_no_product(tmp_path, monkeypatc
     for product in ("mask_zarr", "mask_fits", "mask_2d", "mask_raw", "moments", "filtered", "cubelets"):
         with pytest.raises(OSError, match="disk full"):
             found.write(**{"mask_zarr": False, product: True})
-        assert {path.name for path in tmp_path.iterdir()} == {"cube.fits", "work", "B_cat.xml"}
+        assert {path.name for path in tmp_path.iterdir()} == {"cube.fits", ".daskfind", "B_cat.xml"}

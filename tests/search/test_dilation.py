@@ -7,7 +7,7 @@ from daskfind import find
 from daskfind.core.mask import BOUNDS, RUN
 from daskfind.core.window import Grid
 from daskfind.execution.batches import Batches
-from daskfind.execution.store import Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.refine.claims import claimed, settle_claims
 from tests.helpers import QUIET, assert_same_results, blob, mask_of, noise, write_cube
 
@@ -46,7 +46,7 @@ def test_a_source_that_loses_every_voxel_is_dropped(tmp_path):
     work, grid = Workspace(tmp_path), Grid((1, 1, 10), (1, 1, 4))
     table = {name: np.zeros(3, int) for name in BOUNDS} | {"id": np.arange(1, 4), "n_pix": np.array([1, 9, 5])}
     runs = np.array([(0, 0, 2, 3, 1), (0, 0, 1, 6, 2), (0, 0, 5, 8, 3)], RUN)
-    claims = work.declare("claim", lambda _: claimed([runs]), 1, depends=())
+    claims = work.declare("claim", lambda _: claimed([runs]), 1)
     sources = settle_claims(work, Batches.declare(work, "rows", table, "n_pix"), claims, grid, priority="n_pix")
     assert sources.mask.read(grid.channels(0, 1)).ravel().tolist() == [0, 1, 1, 1, 1, 1, 2, 2, 0, 0]
     assert sources.table[["id", "n_pix", "x_min"]].tolist() == [(1, 5, 1), (2, 2, 6)]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, sparse, spatial
 
 from daskfind import find
-from daskfind.detect import Kernel
+from daskfind.detect import Finder, Kernel
 from tests.helpers import QUIET, assert_same_results, blob, mask_of, noise, write_cube
 
 EVERYTHING = QUIET | {"reliability.enable": False, "select.negative": True, "detect.threshold": 2.8}
@@ -84,7 +84,7 @@ def check(folder, data, block, method, engine):
     path = write_cube(folder / "cube.fits", data)
     options = {"preset": "serra2012", "settings": EVERYTHING | method, "engine": engine}
     whole = find(path, block=data.shape, **options)
-    mask = whole_array_mask(data, whole.plan.finder)
+    mask = whole_array_mask(data, whole.plan[Finder])
     assume(mask is not None)
     np.testing.assert_array_equal(mask_of(whole), whole_array_labels(mask, whole.config.link))
     assert_same_results(whole, find(path, block=block, **options))
@@ -120,7 +120,7 @@ def test_a_huge_voxel_does_not_round_away_what_follows_it_in_the_spectrum(tmp_pa
     data[2, 10, 10] = 1e9
     changes = EVERYTHING | {"detect.kernels_xy": (0,), "detect.kernels_z": (3, 9), "detect.opening": False}
     run = find(write_cube(tmp_path / "cube.fits", data), preset="serra2012", settings=changes, block=data.shape)
-    np.testing.assert_array_equal(mask_of(run)[10:] > 0, whole_array_mask(data, run.plan.finder)[10:])
+    np.testing.assert_array_equal(mask_of(run)[10:] > 0, whole_array_mask(data, run.plan[Finder])[10:])
     assert mask_of(run)[45, 10, 10]
 
 

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from daskfind import find
 from daskfind.core.window import Window
+from daskfind.detect import Finder
 from daskfind.detect.sample import choose_patches
 from tests.helpers import QUIET, noise, write_cube
 
@@ -13,7 +14,7 @@ from tests.helpers import QUIET, noise, write_cube
 def test_noise_is_within_half_a_percent_of_the_whole_cubes(tmp_path):
     data = noise((270, 140, 150)) * np.linspace(1, 2, 150, dtype=np.float32)
     data[:, :30, :40] = np.nan
-    finder = find(write_cube(tmp_path / "cube.fits", data), preset="serra2012", settings=QUIET).plan.finder
+    finder = find(write_cube(tmp_path / "cube.fits", data), preset="serra2012", settings=QUIET).plan[Finder]
     for number in (0, 5, 6, 11):
         kernel = finder.kernels[number]
         smoothed = ndimage.gaussian_filter(np.nan_to_num(data), kernel.fwhm / 2.3548, axes=(1, 2), mode="constant")

@@ -1,12 +1,23 @@
 """Linking runs into groups, by a set of offsets."""
 
+from collections.abc import Hashable
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 
-from daskfind.config.search import Link
 from daskfind.core.jit import jit
 from daskfind.core.mask.runs import raster_key
+
+
+class Link(Hashable, Protocol):
+    """Voxels belong together within a box or an ellipsoid of these radii, in pixels and channels."""
+
+    radius_xy: int
+    radius_z: int
+
+    @property
+    def shape(self) -> str: ...
 
 
 @cache

@@ -1,12 +1,13 @@
 """A mask in the run folder, and the sources that it holds."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskfind.core.mask.runs import clip, joined, paint
+from daskfind.core.stored import Stored
 from daskfind.core.window import Grid, Window
-from daskfind.execution.store import Stored
 
 
 @dataclass(frozen=True)
@@ -14,12 +15,12 @@ class Mask:
     """Labels by voxel. Task `i` of `stored` holds the runs of block `i` of `grid`, as its array `name`."""
 
     grid: Grid
-    stored: Stored
+    stored: Stored[Any]
     name: str = "runs"
 
     def runs(self, window: Window) -> np.ndarray:
         """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
-        parts = [clip(self.stored.load(block, self.name), window) for block in self.grid.touching(window)]
+        parts = [clip(self.stored[block][self.name], window) for block in self.grid.touching(window)]
         return parts[0] if len(parts) == 1 else joined(parts)
 
     def read(self, window: Window) -> np.ndarray:
@@ -35,5 +36,9 @@ class Sources:
     label in `mask`. It has the inclusive bounds `x_min` to `z_max`, `n_pix`, and `rel`.
     """
 
-    table: np.ndarray
+    stored: Stored
     mask: Mask
+
+    @property
+    def table(self) -> np.ndarray:
+        return self.stored[0]["sources"]

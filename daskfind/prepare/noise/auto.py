@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 
 from daskfind.core.scratch import scratch
+from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise.field import Field
 from daskfind.prepare.noise.fit import declare_spectral
@@ -35,17 +36,17 @@ def declare_auto_field(work: Workspace, cube: Cube) -> Field:
     beam = cube.axes.beam.pixels if cube.axes.beam else 1
     stride = 2 if beam >= 2.5 and ny * nx >= 128**2 else 1  # within a beam, neighbours add little
     cell = 2 * math.ceil(max(8, 2 * beam, max(ny, nx) / MAX_CELLS) / 2)
-    layers, depends = partial(_sampled, cube, stride), (cube.fingerprint, stride)
-    raw = declare_spectral(work, "scale-channels", layers, cube.shape, "mad", "negative", depends=depends)
+    layers = partial(_sampled, cube, stride)
+    raw = declare_spectral(work, "scale-channels", layers, cube.shape, "mad", "negative")
 
     groups = min(max(nz // 4, 1), GROUPS)
     depth = min(nz // groups, int(np.clip(SKY_VOXELS // (groups * ny * nx), *GROUP_CHANNELS)))
     starts = [(2 * i + 1) * nz // (2 * groups) - depth // 2 for i in range(groups)]
     task = partial(_measure_cells, cube, raw, starts, depth, cell, stride)
-    cells = work.declare("scale-cells", task, groups, depends=(raw, cell))
+    cells = work.declare("scale-cells", task, groups)
 
     count = max(groups // GROUPS_PER_NODE, 1)
-    model = work.declare("scale", partial(_settle, raw, cells, count), 1, depends=[cells])
+    model = work.declare("scale", partial(_settle, raw, cells, count), 1)
     # One more node on every side carries the gradient on to the cube's faces.
     axes = (
         Nodes(nz, -(nz / count + 1) / 2, nz / count, count + 2),

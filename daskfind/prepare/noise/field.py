@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from daskfind.core.stored import Stored
 from daskfind.core.window import Window
-from daskfind.execution.store import Stored
 from daskfind.prepare.noise.lattice import ASSIGN, DIVIDE, SUBTRACT, Lattice
 
 

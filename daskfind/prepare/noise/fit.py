@@ -8,8 +8,9 @@ import numpy as np
 
 from daskfind.config.prepare import Scale, Windows
 from daskfind.core.errors import DaskfindError
+from daskfind.core.stored import Arrays
 from daskfind.core.window import Grid, Triple, Window, triple
-from daskfind.execution.store import Arrays, Workspace
+from daskfind.execution.workspace import Workspace
 from daskfind.prepare.noise.field import Field
 from daskfind.prepare.noise.lattice import Blocks, Lattice, Nodes
 from daskfind.prepare.noise.statistics import measure, measure_rows
@@ -25,14 +26,12 @@ MIN_VOXELS = 10
 """A window with fewer valid voxels is blank."""
 
 
-def declare_field(
-    work: Workspace, name: str, layers: Layers, shape: Triple, settings: Scale, *, depends: Iterable[object]
-) -> Field:
+def declare_field(work: Workspace, name: str, layers: Layers, shape: Triple, settings: Scale) -> Field:
     """The noise of each layer: in local windows if `settings.mode` is local, else per channel."""
     how = settings.statistic, settings.flux_range
     if settings.mode == "local":
-        return declare_local(work, name, layers, shape, settings, *how, depends=depends)
-    return declare_spectral(work, name, layers, shape, *how, depends=depends)
+        return declare_local(work, name, layers, shape, settings, *how)
+    return declare_spectral(work, name, layers, shape, *how)
 
 
 def declare_spectral(
@@ -42,8 +41,6 @@ def declare_spectral(
     shape: Triple,
     statistic: str,
     flux_range: str,
-    *,
-    depends: Iterable[object],
 ) -> Field:
     """The noise per channel. Each task also stores the "counts" of voxels behind its "spectrum"."""
     _, ny, nx = shape
@@ -51,7 +48,7 @@ def declare_spectral(
     voxels = np.clip(256 * math.prod(tile), TASK_VOXELS // 4, TASK_VOXELS)  # smaller tasks keep more threads busy
     grid = Grid(shape, triple((voxels // math.prod(tile), *tile)))
     task = partial(_measure_channels, layers, grid, statistic, flux_range)
-    return Field(spectrum=work.declare(name, task, grid.counts[0], depends=(shape, statistic, flux_range, *depends)))
+    return Field(spectrum=work.declare(name, task, grid.counts[0]))
 
 
 def _measure_channels(layers: Layers, grid: Grid, statistic: str, flux_range: str, index: int) -> Arrays:
@@ -80,8 +77,6 @@ def declare_local(
     windows: Windows,
     statistic: str,
     flux_range: str = "full",
-    *,
-    depends: Iterable[object],
 ) -> Field:
     """A noise statistic, or the mean or median, in windows on a grid that is centred on the cube."""
     widths = triple(width | 1 for width in (windows.window_z, windows.window_xy, windows.window_xy))
@@ -91,7 +86,7 @@ def declare_local(
     axes = tuple(Nodes.centred(n, (s or w // 2) | 1) for n, s, w in zip(shape, steps, widths, strict=True))
     grid = Grid(triple(axis.count for axis in axes), _nodes_per_task(axes, widths))
     task = partial(_measure_windows, layers, grid, axes, widths, statistic, flux_range)
-    stored = work.declare(name, task, len(grid), depends=(axes, widths, statistic, flux_range, *depends))
+    stored = work.declare(name, task, len(grid))
     return Field(lattice=Lattice(axes, Blocks(grid, stored), windows.interpolate))
 
 

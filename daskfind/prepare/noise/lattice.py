@@ -7,8 +7,8 @@ import numpy as np
 
 from daskfind.core.arrays import flattened
 from daskfind.core.jit import jit
+from daskfind.core.stored import Stored
 from daskfind.core.window import Grid, Window, triple
-from daskfind.execution.store import Stored
 
 ASSIGN, DIVIDE, SUBTRACT = range(3)
 
@@ -46,7 +46,7 @@ class Blocks:
         for index in self.grid.touching(window):
             block = self.grid[index]
             shared = block & window
-            out[shared.within(window)] = self.stored.load(index, self.name)[layer][shared.within(block)]
+            out[shared.within(window)] = self.stored[index][self.name][layer][shared.within(block)]
         return out
 
 

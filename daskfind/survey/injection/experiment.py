@@ -16,9 +16,9 @@ from daskfind.core.files import atomic, refuse_existing
 from daskfind.core.summary import html_summary
 from daskfind.io.cube import open_cube
 from daskfind.io.tables import write_table
-from daskfind.pipeline import find
 from daskfind.plots.figure import Figure
 from daskfind.run import Run
+from daskfind.search import find
 from daskfind.simulation import draw_galaxies
 from daskfind.simulation.population import ROTATION, SIZE, SNR, Range
 from daskfind.survey.injection.completeness import completeness, plot

@@ -9,7 +9,9 @@ from daskfind.config.search import Select
 from daskfind.core.arrays import columns_of, look_up, structured
 from daskfind.core.errors import DaskfindError
 from daskfind.core.mask import BOUNDS, Mask, Sources
-from daskfind.execution.store import Arrays, Stored, Workspace
+from daskfind.core.stored import Arrays, Stored
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.merge import Merged
 from daskfind.reliability.stage import Rated
 
@@ -18,12 +20,11 @@ RELIABLE, DOUBTFUL, FALSE_SOURCES = 0.9, 0.7, 0.5
 KEPT = ("first", *BOUNDS, "n_pix", "peak_snr", "peak_at", "kernel_xy", "kernel_z")
 
 
-def select_sources(work: Workspace, merged: Merged, rated: Rated, settings: Select) -> Sources:
-    chosen = work.declare("select", partial(_select, rated, settings), 1, depends=(rated.stored, settings))
-    grid = merged.mask.grid
-    relabelled = work.declare("label", partial(_relabel, merged, chosen), len(grid), depends=[chosen])
-    work.compute()
-    return Sources(chosen.load(0, "sources"), Mask(grid, relabelled))
+@stage(version=1)
+def select(work: Workspace, merged: Merged, rated: Rated, settings: Select) -> Sources:
+    """Number the candidates that pass, and keep only their voxels in the mask."""
+    chosen, grid = work.declare("select", partial(_select, rated, settings), 1), merged.mask.grid
+    return Sources(chosen, Mask(grid, work.declare("label", partial(_relabel, merged, chosen), len(grid))))
 
 
 def selector(rated: Rated, settings: Select) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -61,9 +62,9 @@ def _select(rated: Rated, settings: Select, _: int) -> Arrays:
 
 
 def _relabel(merged: Merged, chosen: Stored, block: int) -> Arrays:
-    sources = chosen.load(0, "sources")
+    sources = chosen[0]["sources"]
     ids = look_up(sources["first"], sources["id"], merged.owners(block))
-    runs = merged.mask.stored.load(block, "runs")
+    runs = merged.mask.stored[block]["runs"]
     labels = ids[runs["label"] - 1]
     runs = runs[labels > 0]
     runs["label"] = labels[labels > 0]
