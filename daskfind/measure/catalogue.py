@@ -26,6 +26,8 @@ from daskfind.measure.sums import CHANNEL, SOURCE, add_source
 from daskfind.prepare import Prepared
 from daskfind.reliability import Rated
 
+SPECTRUM = np.dtype([("density", float), ("count", float)])
+"""In each channel, a source's flux density in `Calibration.units["density"]`, and the pixels summed."""
 _FRAME_KEYS = ("RADESYS", "EQUINOX", "SPECSYS", "RESTFRQ")
 
 
@@ -36,8 +38,15 @@ class Measured:
     batches: Batches
     stored: Stored
 
+    def spectra(self, batch: int) -> np.ndarray:
+        """The spectra of `batches[batch]`, as `SPECTRUM` of shape (sources, channels).
 
-@stage(version=1, reads_results=True)
+        Each starts at channel `z_min` of its row in the batch, and is zero beyond `z_max`.
+        """
+        return self.stored[batch]["spectra"]
+
+
+@stage(version=2, reads_results=True)
 def measure(work: Workspace, prepared: Prepared, sources: Sources, settings: Measure) -> Measured:
     """Measure each source in its mask."""
     batches = Batches.declare(work, "boxes", sources.table)
@@ -85,9 +94,15 @@ def _measure_batch(cube: Cube, mask: Mask, batches: Batches, settings: Measure, 
     surroundings = patches(cube, mask, [bounds(box).grown((1, 1, 1)) for box in boxes], calibration.scale)
     for n, (box, patch) in enumerate(zip(boxes, surroundings, strict=True)):
         add_source(patch, bounds(box), int(box["id"]), sums[n : n + 1], channels[n])
+    z = np.minimum(boxes["z_min"][:, None] + np.arange(channels.shape[1]), boxes["z_max"][:, None])
+    spectra = np.zeros(channels.shape, SPECTRUM)
+    spectra["density"], spectra["count"] = (
+        sums["sign"][:, None] * channels["flux"] * calibration.density[z],
+        channels["count"],
+    )
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = _finalised(boxes, sums, channels, calibration)
-    return {"sources": structured({name: _finite(values) for name, values in columns.items()})}
+    return {"sources": structured({name: _finite(values) for name, values in columns.items()}), "spectra": spectra}
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
