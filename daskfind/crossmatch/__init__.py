@@ -1,6 +1,7 @@
 """Cross-identification with a probability pattern, after Derriere, Ott & Gastaud (2003).
 
-    sources, reference -> search, density -> candidates -> learning (pattern, clues, bayes) -> estimates -> result
+    sources, reference -> surroundings (search, density) -> candidates
+                       -> learning (pattern, priors, bayes) -> estimates -> result
 
 Offsets and radii are in arcseconds, positions in ICRS degrees, and velocities are cz in km/s.
 """

@@ -1,7 +1,7 @@
 """The mixture of counterparts and chance neighbours, and its fit by expectation and maximisation.
 
 A source has a counterpart with probability f, at an offset drawn from the pattern φ, among Poisson neighbours of
-density λ. With L = φ/λ times the ratio of the clues, a candidate's posterior is f L / (1 − f + f ΣL).
+density λ. With L = φ/λ times the ratio of the priors, a candidate's posterior is f L / (1 − f + f ΣL).
 """
 
 from dataclasses import dataclass, replace
@@ -10,17 +10,17 @@ from typing import Literal
 import numpy as np
 
 from daskfind.crossmatch.candidates import Candidates
-from daskfind.crossmatch.clues import Clues
 from daskfind.crossmatch.pattern import SmoothPattern
+from daskfind.crossmatch.priors import Priors
 
 PAIRS_IN_CACHE = 2**15
-Freedom = Literal["fixed", "centred", "free"]  # of the pattern
+Constraint = Literal["fixed", "centred", "free"]  # of the pattern
 
 
 @dataclass(frozen=True)
 class Model:
     pattern: SmoothPattern
-    clues: Clues
+    priors: Priors
     fraction: float
     # λ = scale × local density + floor. The floor serves references that were cut out around the sources.
     scale: float = 1.0
@@ -33,7 +33,7 @@ class Model:
     def odds(self, candidates: Candidates) -> np.ndarray:
         """f L for each pair and each of the pattern's Gaussians: (peaks, pairs)."""
         chance = self.scale * candidates.density[candidates.source] + self.floor
-        return self.pattern.terms(candidates.pairs) * (self.fraction * self.clues.ratio(candidates.pairs) / chance)
+        return self.pattern.terms(candidates.pairs) * (self.fraction * self.priors.ratio(candidates.pairs) / chance)
 
     def posterior(self, candidates: Candidates) -> np.ndarray:
         """Each pair's probability of being true."""
@@ -42,17 +42,17 @@ class Model:
         odds /= (1 - self.fraction + candidates.total(odds))[candidates.source]
         return odds
 
-    def fitted(self, candidates: Candidates, freedom: Freedom, *, steps: int = 200) -> Model:
+    def fitted(self, candidates: Candidates, constraint: Constraint, *, steps: int = 200) -> Model:
         """The model after at most `steps` steps. The reference must cover all of the candidates' sources."""
         model, before = self, -np.inf
         for _ in range(steps):
-            model = model._step(candidates, freedom)
+            model = model._step(candidates, constraint)
             if abs(model.likelihood - before) < 0.01 + 1e-5 * candidates.covered:
                 break
             before = model.likelihood
         return model
 
-    def _step(self, candidates: Candidates, freedom: Freedom) -> Model:
+    def _step(self, candidates: Candidates, constraint: Constraint) -> Model:
         pairs, area, sources = candidates.pairs, candidates.area, candidates.covered
         odds = self.odds(candidates)
         evidence = 1 - self.fraction + candidates.total(odds.sum(axis=0))
@@ -62,13 +62,13 @@ class Model:
         chance = self.chance_density(candidates.density)
         neighbours = candidates.total(np.ones(len(candidates)))
         likelihood = np.log(evidence).sum() + neighbours @ np.log(chance) - area * chance.sum()
-        likelihood += self.clues.chance_likelihood(pairs) - self.clues.cost
+        likelihood += self.priors.chance_likelihood(pairs) - self.priors.cost
 
         scale, floor = self._background(candidates, neighbours - candidates.total(posterior))
-        learning = freedom != "fixed" and posterior.sum() > 1e-6
+        learning = constraint != "fixed" and posterior.sum() > 1e-6
         return Model(
-            self.pattern.refitted(pairs, shares, centred=freedom == "centred") if learning else self.pattern,
-            self.clues.refitted(pairs, posterior),
+            self.pattern.refitted(pairs, shares, centred=constraint == "centred") if learning else self.pattern,
+            self.priors.refitted(pairs, posterior),
             fraction=(posterior.sum() + 0.5) / (sources + 1) if self.fraction else 0,
             scale=scale,
             floor=floor,

@@ -11,7 +11,7 @@ class Candidates:
     """The pairs within `radius` of some sources.
 
     `pairs` holds one value for each pair: `source`, the reference's `row`, the offset `x`, `y` in the instrument's
-    frame, and where they are known, the source's position `error` and the columns that `clues` adds.
+    frame, and where they are known, the source's position `error` and the columns that `priors` adds.
     """
 
     pairs: dict[str, np.ndarray]

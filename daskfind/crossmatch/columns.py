@@ -4,8 +4,8 @@ import numpy as np
 from astropy.table import Table
 
 from daskfind.core.constants import LIGHT_KMS
-from daskfind.io.tables import VelocityColumn
 from daskfind.io.tables.columns import numbers, plain_name
+from daskfind.io.tables.velocities import VelocityColumn
 
 # Patterns for plain names, the most telling first.
 MAGNITUDES = ["mag|magnitude", r"(?!e[a-z]?mag|.*(err|sig|unc|flag|image)).*mag.*"]

@@ -28,7 +28,7 @@ def curve_position(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
     return steps
 
 
-class Curve:
+class ZOrderCurve:
     """The curve through only those tiles that hold sources, joined end to end."""
 
     def __init__(self, ra: np.ndarray, dec: np.ndarray) -> None:

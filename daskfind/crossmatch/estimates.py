@@ -50,10 +50,8 @@ def validate(candidates: Candidates, pattern: SmoothPattern, density: np.ndarray
     width = max(_quantile(rho, posterior * np.isfinite(rho), ENCLOSED) or reach, step) / RHO_BINS
     bins = 2 * RHO_BINS
     pair_bin, map_bin = (np.minimum(values / width, bins).astype(np.uint8) for values in (rho, rho_map.ravel()))
-    observed, areas = (
-        np.bincount(pair_bin, minlength=bins)[:bins],
-        np.bincount(map_bin, minlength=bins)[:bins] * step**2,
-    )
+    observed = np.bincount(pair_bin, minlength=bins)[:bins]
+    areas = np.bincount(map_bin, minlength=bins)[:bins] * step**2
     chance = areas * density.sum()
     p = np.clip(1 - chance / np.maximum(observed, 1), 0, 1) * (np.arange(bins) < RHO_BINS) * (observed > 0)
 

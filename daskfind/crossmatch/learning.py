@@ -5,29 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from daskfind.crossmatch.bayes import Freedom, Model
+from daskfind.crossmatch.bayes import Constraint, Model
 from daskfind.crossmatch.candidates import Candidates, sample
-from daskfind.crossmatch.clues import Clues
 from daskfind.crossmatch.pattern import NARROWEST, SmoothPattern
+from daskfind.crossmatch.priors import Priors
 
 TRAINING_SOURCES, FEWEST_PAIRS, MOST_PAIRS = 10_000, 16_000, 100_000
 MOST_PEAKS = 16
 TRIAL_STEPS = 6
 
 
-def learn(candidates: Candidates, clues: Clues, known: SmoothPattern | None = None) -> tuple[Model, float]:
+def learn(candidates: Candidates, priors: Priors, known: SmoothPattern | None = None) -> tuple[Model, float]:
     """The best model, of the `known` pattern if there is one, and the probability that the catalogues are related."""
     training = _training_set(candidates)
     errors = training.pairs.get("error", np.ones(1))
     typical = float(np.nanmedian(errors)) if np.isfinite(errors).any() else 1.0
     blank = SmoothPattern(np.ones(1), np.zeros((1, 2)), np.eye(2)[None] * (training.radius / 4) ** 2, 0.5, typical)
     if not len(training):
-        return Model(known or blank, clues, fraction=0), 0.0
+        return Model(known or blank, priors, fraction=0), 0.0
 
     # With few pairs far from the sources, a floor could only mimic the counterparts.
     far = np.count_nonzero(training.separation > training.radius / np.sqrt(2))
     floor = 0.3 * far / (training.area * training.covered) if far >= 10 else 0
-    start = Model(blank, clues, fraction=0, floor=floor)
+    start = Model(blank, priors, fraction=0, floor=floor)
     unrelated = start.fitted(training, "fixed")
     price = np.log(max(training.covered, 20)) / 2  # of a parameter, by Schwarz's criterion
     if known:
@@ -75,12 +75,17 @@ def _grow(start: Model, training: Candidates, price: float) -> tuple[Model, floa
 
 
 def _best_of(
-    model: Model, patterns: Iterable[SmoothPattern], training: Candidates, freedom: Freedom, *, beat: float = -np.inf
+    model: Model,
+    patterns: Iterable[SmoothPattern],
+    training: Candidates,
+    constraint: Constraint,
+    *,
+    beat: float = -np.inf,
 ) -> Model:
     """Try each pattern briefly, and finish the best fit if it has a hope of beating a likelihood."""
-    trials = (model.given(pattern).fitted(training, freedom, steps=TRIAL_STEPS) for pattern in patterns)
+    trials = (model.given(pattern).fitted(training, constraint, steps=TRIAL_STEPS) for pattern in patterns)
     best = max(trials, key=lambda trial: trial.likelihood)
-    return best.fitted(training, freedom) if best.likelihood > beat - 3 else best
+    return best.fitted(training, constraint) if best.likelihood > beat - 3 else best
 
 
 def _with_one_more(model: Model, training: Candidates) -> Iterator[SmoothPattern]:

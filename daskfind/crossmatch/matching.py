@@ -13,15 +13,15 @@ from daskfind.core.errors import DaskfindError
 from daskfind.crossmatch import columns
 from daskfind.crossmatch.candidates import Candidates
 from daskfind.crossmatch.estimates import validate
-from daskfind.crossmatch.finder import Finder
 from daskfind.crossmatch.learning import learn
 from daskfind.crossmatch.pattern import Pattern, map_bin, offset_map, sigma_pattern
-from daskfind.crossmatch.reference import Reference, Wanted
+from daskfind.crossmatch.reference import Reference, ReferenceColumns
 from daskfind.crossmatch.result import Match
 from daskfind.crossmatch.sources import Sources, detector_roll, roll_angles
-from daskfind.io import tables
-from daskfind.io.tables import PositionColumns, VelocityColumn, as_table, position_columns
+from daskfind.crossmatch.surroundings import Surroundings
+from daskfind.io.tables import as_table, velocities
 from daskfind.io.tables.columns import optional_column
+from daskfind.io.tables.positions import PositionColumns, position_columns
 
 log = logging.getLogger(__name__)
 
@@ -84,13 +84,13 @@ def match(
     error = columns.position_errors(table, used["error"]) if "error" in used else None
     velocity = columns.velocities(table, ours) if ours else None
     position = _position(stream.head, reference_columns, "reference")
-    wanted = Wanted(position, used.get("magnitude"), theirs)
+    wanted = ReferenceColumns(position, used.get("magnitude"), theirs)
 
-    finder = Finder(Sources(ra, dec, roll, error, velocity), stream, wanted, given)
+    surroundings = Surroundings(Sources(ra, dec, roll, error, velocity), stream, wanted, given)
     # A threshold can cut through the pattern, and the estimates must see all of it.
-    searched = max(given or 0, finder.natural_radius()) if method == "nearest" or not given else given
-    candidates = finder.candidates(searched)
-    model, related = learn(candidates, finder.clues, known.smooth if known else None)
+    searched = max(given or 0, surroundings.natural_radius()) if method == "nearest" or not given else given
+    candidates = surroundings.candidates(searched)
+    model, related = learn(candidates, surroundings.priors, known.smooth if known else None)
     posterior = related * model.posterior(candidates)
     validation = validate(candidates, model.pattern, model.chance_density(candidates.density), posterior)
     x, y = candidates.pairs["x"], candidates.pairs["y"]
@@ -146,11 +146,9 @@ def _position(table: Table, names: Sequence[str] | None, whose: str) -> Position
         raise DaskfindError(f"{whose} table: {error} (name them with --{whose}-columns)") from None
 
 
-def _velocity_columns(
-    sources: Table, reference: Table, name: str | None, other: str | None
-) -> tuple[VelocityColumn, VelocityColumn] | tuple[None, None]:
-    ours = tables.velocity_column(sources, name)
-    theirs = tables.velocity_column(reference, other) if ours or other else None
+def _velocity_columns(sources: Table, reference: Table, name: str | None, other: str | None) -> tuple:
+    ours = velocities.velocity_column(sources, name)
+    theirs = velocities.velocity_column(reference, other) if ours or other else None
     if ours and theirs:
         return ours, theirs
     if (name and ours) or (other and theirs):

@@ -31,9 +31,29 @@ def mock_catalogues(
     centre: tuple[float, float] = (150.0, 30.0),
     seed: int = 0,
 ) -> tuple[Table, Table]:
-    """Sources (ra, dec, roll, true_row) and a reference (ra, dec) in a field of `field_radius` degrees.
+    """Draw sources, and a reference catalogue that holds their counterparts among unrelated objects.
 
-    `density` counts unrelated objects per square arcsecond. `true_row` is −1 for a source without a counterpart.
+    Parameters
+    ----------
+    count : int
+        The number of sources.
+    shape : {"two peaks", "one peak", "ring", "elongated"}
+        The pattern of the counterparts' offsets in the detector's frame.
+    blur : float or array of shape (count,)
+        The Gaussian scatter about that pattern along each axis, in arcseconds.
+    fraction : float
+        The share of sources that have a counterpart.
+    density : float
+        Unrelated objects per square arcsecond.
+    field_radius, centre : float, and pair of float
+        The circle of sky, in degrees.
+    seed : int
+        The same seed gives the same catalogues.
+
+    Returns
+    -------
+    sources, reference : astropy.table.Table
+        Both have `ra` and `dec`. The sources also have `roll`, and `true_row`: their counterpart's row, or −1.
     """
     random = np.random.default_rng(seed)
 
@@ -57,7 +77,20 @@ def mock_catalogues(
 
 
 def with_galaxies(sources: Table, reference: Table, *, seed: int = 0) -> tuple[Table, Table]:
-    """The same, as an H I survey (v_opt) and a galaxy catalogue (mag, redshift) that has redshifts for the bright."""
+    """Dress mock catalogues as an H I survey and a galaxy catalogue.
+
+    Parameters
+    ----------
+    sources, reference : astropy.table.Table
+        From `mock_catalogues`.
+    seed : int
+        The same seed gives the same values.
+
+    Returns
+    -------
+    sources, reference : astropy.table.Table
+        Copies, with `v_opt` (km/s) for the sources, and `mag` and, if they are bright, `redshift` for the galaxies.
+    """
     random, sources, reference = np.random.default_rng([seed, 1]), sources.copy(), reference.copy()
     has = sources["true_row"] >= 0
     true = sources["true_row"][has]
@@ -72,6 +105,17 @@ def with_galaxies(sources: Table, reference: Table, *, seed: int = 0) -> tuple[T
 
 
 def true_scores(match_row: np.ndarray, true_row: np.ndarray) -> tuple[float, float]:
-    """Completeness and reliability, given the truth."""
+    """Judge matches against the truth.
+
+    Parameters
+    ----------
+    match_row, true_row : arrays of shape (sources,)
+        The reference's row that each source was matched to, and the right one; −1 for none.
+
+    Returns
+    -------
+    completeness, reliability : float
+        The proper matches over the sources with a counterpart, and over all matches.
+    """
     proper = int(np.sum((match_row == true_row) & (true_row >= 0)))
     return proper / max(int(np.sum(true_row >= 0)), 1), proper / max(int(np.sum(match_row >= 0)), 1)

@@ -60,9 +60,7 @@ class SmoothPattern:
     def split(self, peak: int, shift: np.ndarray, covariances: tuple[np.ndarray, np.ndarray]) -> SmoothPattern:
         """One Gaussian replaced by two, `shift` to either side of it."""
         twice = np.append(np.arange(len(self.weights)), peak)
-        new = replace(
-            self, weights=self.weights[twice], centres=self.centres[twice], covariances=self.covariances[twice]
-        )
+        new = replace(self, **{name: getattr(self, name)[twice] for name in ("weights", "centres", "covariances")})
         new.weights[[peak, -1]] /= 2
         new.centres[[peak, -1]] += [shift, -shift]
         new.covariances[[peak, -1]] = covariances

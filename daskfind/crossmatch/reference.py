@@ -1,7 +1,8 @@
 """The reference catalogue, which is only ever seen a piece at a time: on threads, or on the active Dask cluster."""
 
+import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,33 +14,37 @@ from astropy.table import Table, vstack
 
 from daskfind.core.arrays import Columns
 from daskfind.crossmatch.columns import magnitudes, velocities
-from daskfind.crossmatch.density import Curve
+from daskfind.crossmatch.density import ZOrderCurve
 from daskfind.crossmatch.search import SourceIndex, check_pairs
-from daskfind.io.tables import VelocityColumn, as_table
+from daskfind.io.tables import as_table
 from daskfind.io.tables.pieces import file_pieces, table_pieces
 from daskfind.io.tables.positions import PositionColumns
+from daskfind.io.tables.velocities import VelocityColumn
 
 ROWS_IN_CACHE = 2**16
 
+# What a pass finds: the pairs (source, row, x east, y north), and the objects on the curve (their `place` on it).
+# Both also have `magnitude` and `velocity` where those are used.
+type Found = tuple[Columns, Columns]
+
 
 @dataclass(frozen=True)
-class Wanted:
+class ReferenceColumns:
     """The reference's columns that a match uses."""
 
     position: PositionColumns
     magnitude: str | None
     velocity: VelocityColumn | None
 
-
-@dataclass(frozen=True)
-class Scan:
-    """What a pass over the reference found. Both sets have `magnitude` and `velocity` where those are wanted."""
-
-    pairs: Columns  # source, row, x (east), y (north)
-    field: Columns  # the objects on the curve, and their `place` on it
+    @property
+    def names(self) -> list[str]:
+        names = self.position.lon, self.position.lat, self.magnitude, self.velocity.name if self.velocity else None
+        return list(dict.fromkeys(filter(None, names)))
 
 
 class Reference:
+    """A path, a table or a dask dataframe. `head` is a table with its columns and no rows."""
+
     def __init__(self, catalogue: Any) -> None:
         self.frame = catalogue if hasattr(catalogue, "npartitions") else None
         if self.frame is not None:
@@ -50,24 +55,18 @@ class Reference:
             self.head = as_table(self.pieces[0](None))[:0].copy()
         self.first_rows = np.zeros(1, int)  # of each piece, and the end; known after a scan
 
-    def scan(self, wanted: Wanted, *, index: SourceIndex | None = None, curve: Curve | None = None) -> Scan:
+    def scan(self, columns: ReferenceColumns, index: SourceIndex | None, curve: ZOrderCurve | None = None) -> Found:
         """Find the pairs with the sources of an index, and the objects on a curve, in one pass."""
-        names = [wanted.position.lon, wanted.position.lat, *filter(None, [wanted.magnitude])]
-        names += [wanted.velocity.name] if wanted.velocity else []
-        shared = [dask.delayed(thing, traverse=False) for thing in (wanted, index, curve)]
-        if index and index.crowded:
-            expected = (dask.delayed(_expected_pairs)(piece, *shared[:2]) for piece in self._pieces(names))
-            check_pairs(sum(_compute(*expected)), index.radius)
-        parts = [dask.delayed(_scan)(piece, *shared) for piece in self._pieces(names)]
+        shared = [dask.delayed(thing, traverse=False) for thing in (columns, index, curve)]
+        parts = [dask.delayed(_scan)(piece, *shared) for piece in self._pieces(columns.names)]
         total = 0
         for part in parts if index else ():  # a running count stops the pass before the pairs fill the memory
-            total = dask.delayed(_count)(total, part[1], index.radius if index else 0)
-        *results, _ = _compute(*parts, total)
-        self.first_rows = np.cumsum([0] + [rows for rows, *_ in results])
-        for first, (_, _, pairs, _) in zip(self.first_rows, results, strict=False):
-            if pairs:
-                pairs["row"] += first
-        return Scan(_joined([result[2] for result in results]), _joined([result[3] for result in results]))
+            total = dask.delayed(check_pairs)(total + part[1], index.radius if index else 0)
+        rows, _, pairs, objects = zip(*_compute(*parts, total)[:-1], strict=True)
+        self.first_rows = np.cumsum([0, *rows])
+        for first, part in zip(self.first_rows, pairs if index else (), strict=False):
+            part["row"] += first
+        return _joined(pairs), _joined(objects)
 
     def rows(self, rows: np.ndarray) -> Table:
         """Whole rows, given in rising order. Needs a scan first."""
@@ -76,10 +75,10 @@ class Reference:
         parts = _compute(*(dask.delayed(_take)(piece, run - first) for piece, run, first in pieces if len(run)))
         return _stacked(parts or [self.head])
 
-    def _pieces(self, names: Sequence[str] | None) -> list[Any]:
+    def _pieces(self, names: list[str] | None) -> list[Any]:
         if self.frame is not None:
-            return list((self.frame if names is None else self.frame[list(dict.fromkeys(names))]).to_delayed())
-        return [dask.delayed(_read)(dask.delayed(piece, traverse=False), names) for piece in self.pieces]
+            return list((self.frame if names is None else self.frame[names]).to_delayed())
+        return [dask.delayed(operator.call)(dask.delayed(piece, traverse=False), names) for piece in self.pieces]
 
 
 def _compute(*tasks: Any) -> tuple[Any, ...]:
@@ -87,48 +86,32 @@ def _compute(*tasks: Any) -> tuple[Any, ...]:
     return dask.compute(*tasks, scheduler=None if "distributed" in sys.modules else dask.threaded.get)
 
 
-def _read(piece: Callable[[Sequence[str] | None], Table], names: Sequence[str] | None) -> Table:
-    return piece(names)
-
-
 def _take(piece: Any, rows: np.ndarray) -> Table:
     return as_table(piece)[rows]
 
 
-def _expected_pairs(piece: Any, wanted: Wanted, index: SourceIndex) -> float:
-    ra, dec = wanted.position.icrs(as_table(piece))
-    return index.expected_pairs(ra[np.isfinite(dec)], dec[np.isfinite(dec)])
-
-
-def _count(total: int, pairs: int, radius: float) -> int:
-    check_pairs(total + pairs, radius)
-    return total + pairs
-
-
-def _scan(
-    piece: Any, wanted: Wanted, index: SourceIndex | None, curve: Curve | None
-) -> tuple[int, int, Columns, Columns]:
+def _scan(piece: Any, columns: ReferenceColumns, index: SourceIndex | None, curve: ZOrderCurve | None) -> tuple:
     """One piece's numbers of rows and of pairs, its pairs, and its objects on the curve."""
     table = as_table(piece)
-    all_ra, all_dec = wanted.position.icrs(table)
-    clues = {"magnitude": magnitudes(table, wanted.magnitude)} if wanted.magnitude else {}
-    clues |= {"velocity": velocities(table, wanted.velocity).astype(np.float32)} if wanted.velocity else {}
+    all_ra, all_dec = columns.position.icrs(table)
+    optional = {"magnitude": magnitudes(table, columns.magnitude)} if columns.magnitude else {}
+    optional |= {"velocity": velocities(table, columns.velocity).astype(np.float32)} if columns.velocity else {}
     pairs, field, count = [], [], 0
     for start in range(0, max(len(table), 1), ROWS_IN_CACHE):
         rows = start + np.flatnonzero(np.isfinite(all_dec[start : start + ROWS_IN_CACHE]))
         ra, dec = all_ra[rows], all_dec[rows]
         if curve:
             on, place = curve.place(ra, dec)
-            field.append({"place": place} | {name: values[rows[on]] for name, values in clues.items()})
+            field.append({"place": place} | {name: values[rows[on]] for name, values in optional.items()})
         if index:
             for source, position, east, north in index.pairs(ra, dec):
                 found = {"source": source, "row": rows[position], "x": east, "y": north}
-                pairs.append(found | {name: values[found["row"]] for name, values in clues.items()})
-                count = _count(count, len(source), index.radius)
+                pairs.append(found | {name: values[found["row"]] for name, values in optional.items()})
+                count = check_pairs(count + len(source), index.radius)
     return len(table), count, _joined(pairs), _joined(field)
 
 
-def _joined(parts: list[Columns]) -> Columns:
+def _joined(parts: Sequence[Columns]) -> Columns:
     """Empties the parts as it goes, to spare memory."""
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0] if parts else ())}
 

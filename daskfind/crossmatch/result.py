@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from astropy.table import Column, MaskedColumn, Table
+lazy from matplotlib.axes import Axes
 
 from daskfind.core.summary import html_summary
 from daskfind.crossmatch.bayes import Model
 from daskfind.crossmatch.candidates import Candidates
 from daskfind.crossmatch.estimates import Validation
-from daskfind.crossmatch.pattern import Pattern
+from daskfind.crossmatch.pattern import Pattern, sigma_pattern
 from daskfind.crossmatch.reference import Reference
 from daskfind.io.tables import write_table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from daskfind.plots import matching as panels
+lazy from daskfind.plots.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,19 @@ class Estimate:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Match:
-    """See `table`, `pairs`, `estimate`, `plot` and `pattern`. Printing it gives a summary."""
+    """The result of `match` with one reference. Printing it gives a summary.
+
+    Attributes
+    ----------
+    table : astropy.table.Table
+        Each source with its counterpart.
+    pairs : astropy.table.Table
+        Every candidate with its probability.
+    estimate : Estimate
+        The share of sources with a counterpart, and the matches' completeness and reliability.
+    pattern : Pattern
+        Where counterparts lie around their sources; it can be saved, and applied to other sources.
+    """
 
     method: str
     sources: Table
@@ -132,9 +143,31 @@ class Match:
 
     def plot(self) -> Figure:
         """The offsets, the pattern, the pairs against ρ, and completeness against reliability."""
-        from daskfind.crossmatch.plots import summary_figure
+        figure = Figure(figsize=(11, 9), layout="constrained")
+        self.draw(*figure.subplots(2, 2).flat)
+        return figure
 
-        return summary_figure(self)
+    def draw(self, *axes: Axes) -> None:
+        """Draw the panels of `plot` on four matplotlib axes."""
+        found, known, checks, estimate = self.candidates, self.pattern, self.validation, self.estimate
+        panels.offsets(axes[0], found.pairs["x"], found.pairs["y"], self.chosen, found.radius, rolled=known.rolled)
+        if self.method == "pattern":
+            title, image = f"The {self.sigmas:g}σ pattern", sigma_pattern(known.counts, self.sigmas)
+            image /= (2 * known.radius / len(image)) ** 2
+        else:
+            axis = np.linspace(-known.radius, known.radius, 301)
+            title, image = "The smooth pattern", known.smooth.density(*np.meshgrid(axis, axis))
+        title = title if self.related else "No pattern: the catalogues look unrelated"
+        panels.pattern(axes[1], title, image * self.related, known.radius, rolled=known.rolled)
+        panels.chance_model(
+            axes[2], checks.edges, checks.observed, checks.chance, checks.p, peaked=checks.peaks.size > 0
+        )
+        ranked = {}
+        for method, score in {"nearest": -found.separation, self.method: self.score}.items():
+            best = found.best(score)
+            ranked[method] = self.probability[best[np.argsort(-score[best])]]
+        adopted = estimate.completeness, estimate.reliability
+        panels.trade_off(axes[3], ranked, max(estimate.fraction * found.covered, 1), adopted)
 
     def _summary(self) -> dict[str, str]:
         limit = {"bayes": f"p > {self.least:g}", "pattern": f"{self.sigmas:g}σ", "nearest": f"{abs(self.least):.3g}″"}

@@ -5,7 +5,7 @@ from astropy.coordinates import SkyCoord
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from daskfind.crossmatch.density import Curve
+from daskfind.crossmatch.density import ZOrderCurve
 from daskfind.crossmatch.mock import mock_catalogues
 from daskfind.crossmatch.search import SourceIndex
 
@@ -47,7 +47,7 @@ def test_the_whole_sky_has_no_false_pairs():
 def test_density_is_right_up_to_the_edge_of_the_coverage(centre):
     sources, _ = mock_catalogues(3000, density=0, field_radius=1.5, centre=centre)
     _, reference = mock_catalogues(0, density=1e-3, field_radius=1, centre=centre)
-    curve = Curve(sources["ra"].data, sources["dec"].data)
+    curve = ZOrderCurve(sources["ra"].data, sources["dec"].data)
     density, covered = curve.density(curve.place(reference["ra"].data, reference["dec"].data)[1])
     distance = SkyCoord(sources["ra"], sources["dec"]).separation(SkyCoord(*centre, unit="deg")).deg
     assert density[distance < 1].mean() == pytest.approx(1e-3, rel=0.03)

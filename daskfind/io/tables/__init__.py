@@ -7,18 +7,9 @@
 A table's equatorial frame travels in its `meta`, as the FITS keywords RADESYS and EQUINOX.
 """
 
-from daskfind.io.tables.positions import PositionColumns, position_columns, read_positions
+from daskfind.io.tables.positions import position_columns, read_positions
 from daskfind.io.tables.read import as_table, read_table
-from daskfind.io.tables.velocities import VelocityColumn, velocity_column
+from daskfind.io.tables.velocities import velocity_column
 from daskfind.io.tables.write import write_table
 
-__all__ = [
-    "PositionColumns",
-    "VelocityColumn",
-    "as_table",
-    "position_columns",
-    "read_positions",
-    "read_table",
-    "velocity_column",
-    "write_table",
-]
+__all__ = ["as_table", "position_columns", "read_positions", "read_table", "velocity_column", "write_table"]

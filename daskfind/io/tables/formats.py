@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+lazy from dask.utils import natural_sort_key
+
 SUFFIXES = {
     ".fits": "fits",
     ".fit": "fits",
@@ -28,7 +30,5 @@ def format_of(path: Path) -> str:
 
 def parquet_files(path: Path) -> list[Path]:
     """The file itself, or a folder's files in the order in which dask wrote them: part.2 before part.10."""
-    from dask.utils import natural_sort_key
-
     files = (file for file in path.rglob("[!._]*") if SUFFIXES.get(file.suffix) == "parquet")
     return sorted(files, key=lambda file: natural_sort_key(str(file))) or [path]

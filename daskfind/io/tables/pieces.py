@@ -6,9 +6,12 @@ from pathlib import Path
 
 from astropy.io import fits
 from astropy.table import Table
+lazy from pyarrow.parquet import ParquetFile, read_metadata
 
 from daskfind.io.tables.formats import format_of, parquet_files
 from daskfind.io.tables.read import read_table, reading
+lazy from daskfind.io.tables.arrow import from_parquet
+lazy from daskfind.io.tables.text import read_layout, read_rows
 
 PIECE_BYTES = 2**24
 
@@ -57,25 +60,17 @@ def _read_fits(path: Path, header: str, offset: int, size: int, names: Sequence[
 
 
 def _cut_parquet(path: Path) -> list[Piece]:
-    from pyarrow.parquet import read_metadata
-
     files = parquet_files(path)
     return [partial(_read_parquet, file, k) for file in files for k in range(read_metadata(file).num_row_groups)]
 
 
 def _read_parquet(path: Path, group: int, names: Sequence[str] | None) -> Table:
-    from pyarrow.parquet import ParquetFile
-
-    from daskfind.io.tables.arrow import from_parquet
-
     with ParquetFile(path) as file:
         with_masks = names and [name for name in file.schema_arrow.names if name.removesuffix(".mask") in names]
         return from_parquet(file.read_row_group(group, with_masks))
 
 
 def _cut_text(path: Path) -> list[Piece]:
-    from daskfind.io.tables.text import read_layout
-
     size = path.stat().st_size
     if size < 4 * PIECE_BYTES:  # parsing is slow, so do it only once where that is affordable
         return []
@@ -83,8 +78,6 @@ def _cut_text(path: Path) -> list[Piece]:
 
 
 def _read_text(path: Path, start: int, names: Sequence[str] | None) -> Table:
-    from daskfind.io.tables.text import read_layout, read_rows
-
     with reading(path):
         return read_rows(path, read_layout(path), (start, start + PIECE_BYTES))
 

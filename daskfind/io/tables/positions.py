@@ -4,18 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
+lazy from astropy.coordinates import SkyCoord
 
 from daskfind.core.errors import DaskfindError
 from daskfind.io.tables.columns import listed, named_column, numbers, plain_name, unit_of
 from daskfind.io.tables.formats import format_of
 from daskfind.io.tables.read import read_table
-
-if TYPE_CHECKING:
-    from astropy.coordinates import SkyCoord
+lazy from daskfind.io.tables.text import read_layout
 
 RA, DEC = "rightascension|alpha|ra", "declination|delta|decl|dec|de"
 GLON, GLAT = "(gal(actic)?|g)lon(g|gitude)?|(gal)?l|lii", "(gal(actic)?|g)lat(itude)?|(gal)?b|bii"
@@ -50,8 +49,6 @@ class PositionColumns:
         return lon, lat
 
     def coordinates(self, table: Table) -> SkyCoord:
-        from astropy.coordinates import SkyCoord
-
         prefix = {"fk4": "B", "fk5": "J"}.get(self.system)
         equinox = {"equinox": f"{prefix}{self.equinox}"} if prefix and self.equinox else {}
         return SkyCoord(*self.degrees(table), unit="deg", frame=self.system, **equinox)
@@ -69,11 +66,20 @@ class PositionColumns:
 
 
 def read_positions(path: str | Path, *, frame: Any = "icrs") -> SkyCoord:
-    """The positions in a table, or in a bare list of two columns in `frame`. Rows without one are left out."""
-    from astropy.coordinates import SkyCoord
+    """Read the sky positions in a file.
 
-    from daskfind.io.tables.text import read_layout
+    Parameters
+    ----------
+    path : str or Path
+        A table, or a bare list of two columns of degrees.
+    frame : str or astropy frame
+        The frame of a bare list. A table gives its own.
 
+    Returns
+    -------
+    SkyCoord
+        Rows without a position are left out.
+    """
     path, table = Path(path), read_table(path)
     if format_of(path) == "csv" and len(table.columns) == 2 and not read_layout(path).has_header:
         positions = SkyCoord(*PositionColumns(*table.colnames).degrees(table), unit="deg", frame=frame)
@@ -151,6 +157,7 @@ def _degrees(table: Table, name: str, *, hours: bool) -> np.ndarray:
     return np.array([_angle(cell.strip(), name, hours=hours) for cell in cells], dtype=float)
 
 
+# astropy's Angle took 16 times as long (0.39 s for 20,000 cells), which is seconds in a catalogue of 100,000 rows.
 def _angle(text: str, column: str, *, hours: bool) -> float:
     if parts := SEXAGESIMAL.fullmatch(text.replace(",", ".")):
         sign, whole, mark, minutes, seconds = parts.groups()

@@ -2,7 +2,7 @@
 
 import csv
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -82,10 +82,6 @@ def reading(path: Path) -> Iterator[None]:
         raise DaskfindError(f"cannot read {path} as a table: {' '.join(str(error).split())[:200]}") from error
 
 
-def _read_fits(path: Path) -> Table:
-    return Table.read(path, format="fits", character_as_bytes=False)
-
-
 def _read_votable(path: Path) -> Table:
     document = votable.parse(str(path))
     element = document.get_first_table()
@@ -102,22 +98,10 @@ def _read_votable(path: Path) -> Table:
     return table
 
 
-def _read_ecsv(path: Path) -> Table:
-    return Table.read(path, format="ascii.ecsv", encoding="utf-8-sig")
-
-
-def _read_parquet(path: Path) -> Table:
-    return from_parquet(parquet.read_table(parquet_files(path), partitioning=None))
-
-
-def _read_text(path: Path) -> Table:
-    return read_rows(path, read_layout(path))
-
-
-READERS = {
-    "fits": _read_fits,
+READERS: dict[str, Callable[[Path], Table]] = {
+    "fits": lambda path: Table.read(path, format="fits", character_as_bytes=False),
     "votable": _read_votable,
-    "ecsv": _read_ecsv,
-    "parquet": _read_parquet,
-    "csv": _read_text,
+    "ecsv": lambda path: Table.read(path, format="ascii.ecsv", encoding="utf-8-sig"),
+    "parquet": lambda path: from_parquet(parquet.read_table(parquet_files(path), partitioning=None)),
+    "csv": lambda path: read_rows(path, read_layout(path)),
 }

@@ -1,8 +1,8 @@
 """Which column holds a table's redshifts, velocities or line frequencies, and in what convention."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from astropy import units as u
@@ -12,8 +12,14 @@ from daskfind.core.constants import HI_HZ, LIGHT_KMS
 from daskfind.core.errors import DaskfindError
 from daskfind.io.tables.columns import numbers, optional_column, plain_name, unit_of
 
-Convention = Literal["redshift", "optical", "radio", "relativistic", "frequency"]
-
+# By convention: the redshift of a value in km/s or Hz, given the line's rest frequency.
+REDSHIFT_OF: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
+    "redshift": lambda z, rest: z,
+    "optical": lambda v, rest: v / LIGHT_KMS,
+    "radio": lambda v, rest: v / (LIGHT_KMS - v),
+    "relativistic": lambda v, rest: np.sqrt((LIGHT_KMS + v) / (LIGHT_KMS - v)) - 1,
+    "frequency": lambda frequency, rest: rest / frequency - 1,
+}
 REDSHIFT = "redshift|z|z(spec|sp|helio|hel|best|phot)|(spec|photo)z"
 # Patterns for plain names, the most telling first. A daskfind catalogue has `cz` beside its cube's own coordinate.
 NAMES = (
@@ -23,7 +29,7 @@ NAMES = (
     "freq(uency)?",
     REDSHIFT,
 )
-SOFIA_CONVENTIONS: frozendict[str, Convention] = frozendict(v_opt="optical", v_rad="radio", v_app="relativistic")
+SOFIA_CONVENTIONS = frozendict(v_opt="optical", v_rad="radio", v_app="relativistic")
 UNKNOWN = -99, -999, -9999
 
 
@@ -42,7 +48,7 @@ class VelocityColumn:
     """
 
     name: str
-    convention: Convention
+    convention: str
     scale: float = 1.0
 
     def values(self, table: Table) -> np.ndarray:
@@ -53,20 +59,8 @@ class VelocityColumn:
 
     def redshifts(self, table: Table, rest_frequency: float = HI_HZ) -> np.ndarray:
         """Each row's redshift, or NaN. Only a column of frequencies needs the line's `rest_frequency`, in Hz."""
-        values = self.values(table)
-        beta = values / LIGHT_KMS
         with np.errstate(divide="ignore", invalid="ignore"):
-            match self.convention:
-                case "redshift":
-                    redshifts = values
-                case "optical":
-                    redshifts = beta
-                case "radio":
-                    redshifts = beta / (1 - beta)
-                case "relativistic":
-                    redshifts = np.sqrt((1 + beta) / (1 - beta)) - 1
-                case "frequency":
-                    redshifts = rest_frequency / values - 1
+            redshifts = REDSHIFT_OF[self.convention](self.values(table), rest_frequency)
         return np.where((redshifts > -1) & np.isfinite(redshifts), redshifts, np.nan)
 
 

@@ -7,19 +7,31 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from astropy.io import votable
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from astropy.io import votable
+lazy from pyarrow import csv
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic
 from daskfind.io.tables.formats import FORMULA, SUFFIXES, SYSTEMS
+lazy from daskfind.io.tables.arrow import to_arrow
 
 BATCH_ROWS = 50_000
 
 
 def write_table(table: Table, path: str | Path) -> None:
-    """Write or replace a .fits, .xml, .vot, .ecsv, .csv or .parquet file. All but CSV keep units and the frame."""
+    """Write or replace a table's file, which appears whole or not at all.
+
+    Parameters
+    ----------
+    table : astropy.table.Table
+        Its frame is RADESYS and EQUINOX in `meta`.
+    path : str or Path
+        A .fits, .xml, .vot, .ecsv, .csv or .parquet file. All but CSV keep the units and the frame.
+    """
     path = Path(path)
     writer = WRITERS[output_format(path)]
     with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=AstropyWarning):
@@ -52,10 +64,6 @@ def _write_votable(table: Table, path: Path) -> None:
     document.to_xml(str(path))
 
 
-def _write_parquet(table: Table, path: Path) -> None:
-    table.write(path, format="parquet")
-
-
 def _write_ecsv(table: Table, path: Path) -> None:
     plain = all(isinstance(c, np.ndarray) and c.ndim == 1 and c.dtype.kind in "biufSU" for c in table.itercols())
     header = io.StringIO()
@@ -76,11 +84,6 @@ def _write_csv(table: Table, path: Path) -> None:
 
 def _append_rows(table: Table, path: Path, *, guard: bool) -> None:
     """Print the rows on all cores. With `guard`, text that a spreadsheet would run gets an apostrophe first."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.csv
-
-    from daskfind.io.tables.arrow import to_arrow
 
     def printed(start: int) -> pa.Buffer:
         columns = [to_arrow(column[start : start + BATCH_ROWS]) for column in table.itercols()]
@@ -90,7 +93,7 @@ def _append_rows(table: Table, path: Path, *, guard: bool) -> None:
             ]
         text = pa.BufferOutputStream()
         rows = pa.Table.from_arrays(columns, table.colnames)
-        pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
+        csv.write_csv(rows, text, csv.WriteOptions(include_header=False))
         return text.getvalue()
 
     with path.open("ab") as file, ThreadPoolExecutor(pa.cpu_count()) as pool:
@@ -101,6 +104,6 @@ WRITERS = {
     "fits": _write_fits,
     "votable": _write_votable,
     "ecsv": _write_ecsv,
-    "parquet": _write_parquet,
+    "parquet": lambda table, path: table.write(path, format="parquet"),
     "csv": _write_csv,
 }

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from daskfind.crossmatch.candidates import Candidates, sample
-from daskfind.crossmatch.clues import Clues, Field
-from daskfind.crossmatch.density import Curve
+from daskfind.crossmatch.density import ZOrderCurve
 from daskfind.crossmatch.learning import learn
-from daskfind.crossmatch.reference import Columns, Reference, Wanted
+from daskfind.crossmatch.priors import Field, Priors
+from daskfind.crossmatch.reference import Columns, Reference, ReferenceColumns
 from daskfind.crossmatch.search import SourceIndex
 from daskfind.crossmatch.sources import Sources
 
@@ -19,21 +19,20 @@ PILOT_SOURCES, PILOT_PAIRS = 4_000, 60_000
 WIDEST_PILOT = 900.0  # arcsec
 
 
-class Finder:
+class Surroundings:
     """Making one takes a pass over the reference, which measures its field and finds the pairs within `radius`."""
 
-    def __init__(self, sources: Sources, reference: Reference, wanted: Wanted, radius: float | None) -> None:
-        self.sources, self.reference, self.wanted = sources, reference, wanted
+    def __init__(self, sources: Sources, reference: Reference, columns: ReferenceColumns, radius: float | None) -> None:
+        self.sources, self.reference, self.columns = sources, reference, columns
         self.placed = np.flatnonzero(np.isfinite(sources.dec))
-        curve = Curve(sources.ra[self.placed], sources.dec[self.placed])
-        scan = reference.scan(
-            wanted, curve=curve, index=SourceIndex(sources.ra, sources.dec, radius) if radius else None
-        )
+        curve = ZOrderCurve(sources.ra[self.placed], sources.dec[self.placed])
+        index = SourceIndex(sources.ra, sources.dec, radius) if radius else None
+        pairs, objects = reference.scan(columns, index, curve)
         self.density, self.covered = np.zeros(len(sources.ra)), np.zeros(len(sources.ra), bool)
-        self.density[self.placed], self.covered[self.placed] = curve.density(scan.field.pop("place"))
-        self.field = Field(scan.field)
-        self.clues = Clues.unlearnt(self.field)
-        self.found = self._described(scan.pairs, radius) if radius else None
+        self.density[self.placed], self.covered[self.placed] = curve.density(objects.pop("place"))
+        self.field = Field(objects)
+        self.priors = Priors.unlearnt(self.field)
+        self.found = self._described(pairs, radius) if radius else None
 
     def candidates(self, radius: float) -> Candidates:
         if self.found is None or self.found.radius < radius:
@@ -65,7 +64,7 @@ class Finder:
 
     def _span(self, candidates: Candidates) -> tuple[float, float, int] | None:
         """The separations between which likely counterparts lie, and their number; None if there are none."""
-        posterior = learn(candidates, self.clues)[0].posterior(candidates)
+        posterior = learn(candidates, self.priors)[0].posterior(candidates)
         likely = posterior > min(0.1, posterior.max(initial=0) / 2)
         if not likely.any():
             return None
@@ -77,7 +76,7 @@ class Finder:
         dec = np.full(len(self.density), np.nan)
         dec[rows] = self.sources.dec[rows]
         index = SourceIndex(self.sources.ra, dec, radius)
-        return self._described(self.reference.scan(self.wanted, index=index).pairs, radius)
+        return self._described(self.reference.scan(self.columns, index)[0], radius)
 
     def _described(self, pairs: Columns, radius: float) -> Candidates:
         source = pairs["source"] = pairs["source"].astype(np.intp)
@@ -86,9 +85,8 @@ class Finder:
             pairs["x"], pairs["y"] = pairs["x"] * cos - pairs["y"] * sin, pairs["x"] * sin + pairs["y"] * cos
         if self.sources.error is not None:
             pairs["error"] = self.sources.error[source]
-        return self._covering(
-            Candidates(pairs | self.field.describe(pairs, self.sources.velocity), self.density, radius)
-        )
+        pairs |= self.field.describe(pairs, self.sources.velocity)
+        return self._covering(Candidates(pairs, self.density, radius))
 
     def _covering(self, candidates: Candidates) -> Candidates:
         """A source that has a candidate is covered, whatever the gaps around it suggest."""

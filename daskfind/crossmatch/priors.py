@@ -81,22 +81,22 @@ def _band(classes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Clues:
+class Priors:
     """How counterparts and chance neighbours divide among the classes, and how well velocities agree."""
 
     field: np.ndarray  # each class's share of the field
     chance: np.ndarray  # and of the chance neighbours, which can differ: catalogues are odd around bright objects
-    tilt: np.ndarray  # of FEATURES, each with a unit normal prior
+    coefficients: np.ndarray  # of FEATURES, each with a unit normal prior
     widths: np.ndarray  # weights, laid out like WIDTH_PRIOR
     cost: float = 0.0  # what having fitted these takes off the log-likelihood (Laplace's approximation)
 
     @classmethod
-    def unlearnt(cls, field: Field) -> Clues:
+    def unlearnt(cls, field: Field) -> Priors:
         return cls(field.shares, field.shares, np.zeros(FEATURES.shape[1]), _normalised(WIDTH_PRIOR))
 
     @property
     def counterparts(self) -> np.ndarray:
-        return _normalised(self.field * np.exp(FEATURES @ self.tilt))
+        return _normalised(self.field * np.exp(FEATURES @ self.coefficients))
 
     def ratio(self, pairs: Columns) -> np.ndarray | float:
         if "class" not in pairs:
@@ -112,24 +112,24 @@ class Clues:
         by_class = np.log(self.chance)[pairs["class"]].sum() if "class" in pairs else 0
         return float(by_class + (np.log(self.widths[1] @ _velocity_terms(pairs)[1]).sum() if "dv" in pairs else 0))
 
-    def refitted(self, pairs: Columns, posterior: np.ndarray) -> Clues:
-        """One step towards the clues that suit pairs with these probabilities of being true."""
+    def refitted(self, pairs: Columns, posterior: np.ndarray) -> Priors:
+        """One step towards the priors that suit pairs with these probabilities of being true."""
         if "class" not in pairs:
             return self
         true, false = (np.bincount(pairs["class"], p, len(self.field)) for p in (posterior, 1 - posterior))
         chance = self.field * (false + 10) / (self.field * false.sum() + 10)
         shares = self.counterparts
         centred = FEATURES - shares @ FEATURES
-        curvature = true.sum() * (centred.T * shares) @ centred + np.eye(len(self.tilt))
-        step = np.linalg.solve(curvature, true @ centred - self.tilt)
-        tilt = self.tilt + step / max(1, np.abs(step).max())  # a whole Newton step can overshoot
+        curvature = true.sum() * (centred.T * shares) @ centred + np.eye(len(self.coefficients))
+        step = np.linalg.solve(curvature, true @ centred - self.coefficients)
+        coefficients = self.coefficients + step / max(1, np.abs(step).max())  # a whole Newton step can overshoot
         widths = self.widths
         if "dv" in pairs:
             known, terms = _velocity_terms(pairs)
             shares = np.array([posterior[known], 1 - posterior[known]]) / (widths @ terms)
             widths = _normalised(WIDTH_PRIOR + widths * (shares @ terms.T))
-        cost = (tilt @ tilt + np.linalg.slogdet(curvature)[1]) / 2
-        return replace(self, chance=_normalised(chance), tilt=tilt, widths=widths, cost=cost)
+        cost = (coefficients @ coefficients + np.linalg.slogdet(curvature)[1]) / 2
+        return replace(self, chance=_normalised(chance), coefficients=coefficients, widths=widths, cost=cost)
 
 
 def _velocity_terms(pairs: Columns) -> tuple[np.ndarray, np.ndarray]:
