@@ -77,6 +77,7 @@ def _sources(run: Run) -> dict[str, Any]:
     catalogue, axes, most = run.catalogue, run.cube.axes, run.config.output.report_pictures
     listed = catalogue[np.argsort(-np.abs(catalogue["snr"]), kind="stable")[:MOST_ROWS]]
     # The brightest are what people look for, and the faintest what they should check.
+    most = len(listed) if most is None else most
     pictured = np.roll(np.arange(len(listed)), most // 2)[:most]
     names = "id", "name", *axes.sky_names, axes.spectral_name, "f_sum", "w50", "snr", "peak_snr", "rel", *"xyz", "flag"
     return {
