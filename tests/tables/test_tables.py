@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from daskfind import DaskfindError
 from daskfind.io.tables import read_positions, read_table, write_table
 from daskfind.io.tables.positions import position_columns
-from daskfind.io.tables.text import read_layout, read_rows
+from daskfind.io.tables.text import read_layout, read_rows, spans
 
 SUFFIXES = [".fits", ".xml", ".vot", ".ecsv", ".csv", ".parquet"]
 CLEAN = "name,ra,dec\nA 1,10.5,-0.25\nBé,200.0,45.5\n"
@@ -76,13 +76,34 @@ def test_compressed_text(saved):
     assert read_table(saved(gzip.compress(CLEAN.encode()), "t.csv.gz"))["ra"].tolist() == [10.5, 200]
 
 
-@given(step=st.integers(1, 60))
-def test_spans_of_bytes_hold_each_row_once(tmp_path_factory, step):
-    path = tmp_path_factory.mktemp("spans") / "t.csv"
-    path.write_text("a,b\n" + "\n".join(f"{k},{k**3}" for k in range(12)))
+NOTES = ["seen twice\ncheck the mask", 'a "big"\n\n# 2, really\nend', "plain", "one # two", "1,2,3\n4,5,6"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("first", range(len(NOTES)))
+@pytest.mark.parametrize("order", [1, -1])
+def test_quoted_cells_keep_their_line_breaks(tmp_path, delimiter, first, order):
+    rows = [[note, 10.5 + k, -k] for k, note in enumerate(NOTES[first:] + NOTES[:first])]
+    names = ["my\nnote", "ra", "dec"]
+    with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file, delimiter=delimiter).writerows(row[::order] for row in [names, *rows])
+    table = read_table(tmp_path / "t.csv")
+    assert table.colnames == names[::order]
+    assert [list(row)[::order] for row in table] == rows
+
+
+def test_marks_for_arcseconds_open_no_quote(saved):
+    positions = read_positions(saved("""# to 1" or "so\nra,dec\n187°30'00",-0°30'\n10°00'00",1°30'\n"""))
+    assert (positions.ra.deg.tolist(), positions.dec.deg.tolist()) == ([187.5, 10], [-0.5, 1.5])
+
+
+@given(size=st.integers(1, 60), notes=st.sampled_from([NOTES, ["plain"]]))
+def test_spans_of_bytes_hold_each_row_once(tmp_path_factory, size, notes):
+    path, rows = tmp_path_factory.mktemp("spans") / "t.csv", list(enumerate(notes * 3))
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("a", "b"), *rows])
     layout = read_layout(path)
-    spans = [(start, start + step) for start in range(layout.start, path.stat().st_size, step)]
-    assert [a for span in spans for a in read_rows(path, layout, span)["a"]] == list(range(12))
+    assert [tuple(row) for span in spans(path, layout.start, size) for row in read_rows(path, layout, span)] == rows
 
 
 @pytest.mark.parametrize(

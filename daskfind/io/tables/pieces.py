@@ -11,7 +11,7 @@ lazy from pyarrow.parquet import ParquetFile, read_metadata
 from daskfind.io.tables.formats import format_of, parquet_files
 from daskfind.io.tables.read import read_table, reading
 lazy from daskfind.io.tables.arrow import from_parquet
-lazy from daskfind.io.tables.text import read_layout, read_rows
+lazy from daskfind.io.tables.text import Layout, read_layout, read_rows, spans
 
 PIECE_BYTES = 2**24
 
@@ -71,15 +71,15 @@ def _read_parquet(path: Path, group: int, names: Sequence[str] | None) -> Table:
 
 
 def _cut_text(path: Path) -> list[Piece]:
-    size = path.stat().st_size
-    if size < 4 * PIECE_BYTES:  # parsing is slow, so do it only once where that is affordable
+    if path.stat().st_size < 4 * PIECE_BYTES:  # parsing is slow, so do it only once where that is affordable
         return []
-    return [partial(_read_text, path, start) for start in range(read_layout(path).start, size, PIECE_BYTES)]
+    layout = read_layout(path)
+    return [partial(_read_text, path, layout, span) for span in spans(path, layout.start, PIECE_BYTES)]
 
 
-def _read_text(path: Path, start: int, names: Sequence[str] | None) -> Table:
+def _read_text(path: Path, layout: Layout, span: tuple[int, int], names: Sequence[str] | None) -> Table:
     with reading(path):
-        return read_rows(path, read_layout(path), (start, start + PIECE_BYTES))
+        return read_rows(path, layout, span)
 
 
 CUTTERS = {"fits": _cut_fits, "parquet": _cut_parquet, "csv": _cut_text}

@@ -4,8 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,6 +23,10 @@ from daskfind.io.tables.formats import FORMULA
 NUMBER = re.compile(r"""'?[+\-−]?\.?\d[\d.,:eE+\-hmsd°'"′″ ]*""")  # sexagesimal too
 MISSING = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
 HEAD_LINES = 1000
+# A whole cell in quotes, which may hold line breaks. Any other quote is just a character, as in 12°30'15".
+QUOTED = rb"""(?:^|(?<=[,;|\t \r])|(?<=\xef\xbb\xbf))"(?:[^"]++|"")*+"(?=[,;|\s]|\Z)"""
+COMMENT = rb"^[ \t]*#[^\r\n]*"
+LINE = re.compile(rb"""(?m)(?!\Z)(?:%b|(?:%b|[^\r\n"]++|")*+)(?:\r\n?|\n|\Z)""" % (COMMENT, QUOTED))
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,9 @@ class Layout:
 def read_layout(path: Path) -> Layout:
     """Find the delimiter, the first row and the names above it, passing over titles, rules and comments."""
     with pa.input_stream(path) as stream:
-        head = stream.read(2**22).splitlines(keepends=True)[:HEAD_LINES]
+        head = [line[0] for line in islice(LINE.finditer(stream.read(2**22)), HEAD_LINES)]
     lines = [line.decode("utf-8-sig").strip(" \r\n") for line in head]
-    delimiter, width = _delimiter([line for line in lines if re.match(r"(?!#).*\w", line)])
+    delimiter, width = _delimiter([line for line in lines if re.match(r"(?s)(?!#).*\w", line)])
     above: list[list[str]] = []
     has_header, start = False, 0
     for raw, line in zip(head, lines, strict=True):
@@ -60,18 +66,22 @@ def read_layout(path: Path) -> Layout:
     return Layout(delimiter, names, units, start, has_header)
 
 
+def spans(path: Path, start: int, size: int) -> Iterator[tuple[int, int]]:
+    """Cut a file from byte `start` into spans of whole rows, each of about `size` bytes."""
+    with path.open("rb") as file:
+        file.seek(start)
+        while text := file.read(size) + file.readline():
+            stop = file.tell()
+            if b'"' in text and text.count(b'"') % 2:  # within a quoted cell, if a line soon closes it
+                stop = next((file.tell() for line in islice(file, HEAD_LINES) if line.count(b'"') % 2), stop)
+            yield start, stop
+            start = file.seek(stop)
+
+
 def read_rows(path: Path, layout: Layout, span: tuple[int, int] | None = None) -> Table:
-    """Every row, or those that begin within a span of bytes."""
-    if span is None:
-        with pa.input_stream(path) as stream:
-            text = stream.read()[layout.start :]
-    else:
-        with path.open("rb") as file:
-            file.seek(max(span[0] - 1, 0))
-            if span[0]:
-                file.readline()
-            text = file.read(max(span[1] - file.tell(), 0))
-            text += b"" if text.endswith(b"\n") or not text else file.readline()
+    """Every row, or those in one of the `spans`."""
+    with pa.input_stream(path) as stream:
+        text = stream.read_at(span[1] - span[0], span[0]) if span else stream.read()[layout.start :]
     cells = _split(text, layout)
     table = Table([from_arrow(_typed(c, layout.delimiter)) for c in cells], names=layout.names, copy=False)
     for column, unit in zip(table.itercols(), layout.units, strict=True):
@@ -80,8 +90,9 @@ def read_rows(path: Path, layout: Layout, span: tuple[int, int] | None = None) -
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.expandtabs().split(" # ")[0].strip() if delimiter == " " else line
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    line = re.sub(r'(?s)("[^"]*")| # .*', r"\1", line.expandtabs()).strip() if delimiter == " " else line
+    rows = csv.reader(io.StringIO(line, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip() for cell in next(rows, [])]
 
 
 def _delimiter(lines: list[str]) -> tuple[str, int]:
@@ -109,9 +120,9 @@ def _are_units(cells: list[str]) -> bool:
 def _split(text: bytes, layout: Layout) -> list[pa.ChunkedArray]:
     """Columns of trimmed text, without the comments and the rows that are wholly blank."""
     if b"#" in text:
-        text = re.sub(rb"(?m)^[ \t]*#[^\r\n]*", b"", text)
+        text = re.sub(rb"(?m)(%b)|%b" % (QUOTED, COMMENT), rb"\1", text)
     if layout.delimiter == " ":
-        even, lines = io.StringIO(), text.decode().splitlines()
+        even, lines = io.StringIO(), (line.decode() for line in LINE.findall(text))
         csv.writer(even, delimiter=" ").writerows(_cells(line, " ") for line in lines)
         text = even.getvalue().encode()
     table = pyarrow.csv.read_csv(
