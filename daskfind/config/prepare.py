@@ -40,7 +40,11 @@ class Input(Section):
     mask: File | None = None
     """Voxels that are not zero here count as detected."""
     invert: bool = False
-    """Multiply the cube by -1, to search for absorption."""
+    """Multiply the cube by -1, so that absorption is masked and measured as emission is."""
+    continuum: File | None = None
+    """A continuum image of the field. Absorption is searched for towards its sources, and gets optical depths."""
+    edits: File | None = None
+    """A CSV file of sources to reject, accept, merge or split, as the report exports it."""
 
 
 class Flag(Section):
@@ -58,6 +62,32 @@ class Flag(Section):
     """Flag channels or pixels whose noise, after scaling, is unlike that of the others."""
     threshold: PositiveFloat = 5.0
     """How unlike, in standard deviations of those noise values."""
+
+
+class Flaws(Section):
+    """Flaws that are found and taken out without further settings. A cube that has none is left as it is."""
+
+    constants: bool = True
+    """Blank patches and planes that hold one value, such as a border of zeros."""
+    spikes: bool = True
+    """Replace voxels that stand out on a scale narrower than the beam by the mean of their neighbours."""
+    channels: bool = True
+    """In measuring, weigh channels that are far noisier than their neighbours, and interpolate short runs of blanks."""
+    stripes: bool = True
+    """Subtract plane waves across the field, which interference leaves in an interferometer's cube."""
+    scans: bool = True
+    """Subtract offsets along straight lines, which a single dish's scans leave."""
+    milky_way: bool = True
+    """Keep Galactic H I that fills the field out of the search."""
+
+
+class Absorption(Section):
+    """Listing absorption lines."""
+
+    enable: bool = True
+    """List significant, beam-sized negative lines, and keep them out of the negatives that set the reliability."""
+    chance: Annotated[float, Field(gt=0, le=1)] = 0.01
+    """List a line if the probability that noise gives one as strong, anywhere in the search, is under this."""
 
 
 class Continuum(Section):
