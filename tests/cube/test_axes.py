@@ -31,7 +31,13 @@ def axes_of(voxels, make_header):
         ("MJy/sr", "MJy/sr"),
         ("JY/PIXEL", "Jy/pix"),
         ("K (Tmb)", "K"),
-        ("KELVIN", "K"),
+        *[(spelling, "K") for spelling in ("KELVIN", "Kelvin", "K(Tmb)", "K (Ta*)", "K [T_A*]", "K Tmb", "k(tmb)")],
+        *[(spelling, "MJy/sr") for spelling in ("MJY/SR", "MJY SR-1", "Mjy/ster")],
+        ("mJy/sr", "mJy/sr"),
+        ("Jy/(beam)", "Jy/beam"),
+        ("NJY/BEAM", "nJy/beam"),
+        ("kJy/beam", "kJy/beam"),
+        ("UJY/BEAM", "uJy/beam"),
         ("W.U.", ""),
         (None, ""),
     ],
@@ -46,7 +52,7 @@ def test_unit(axes_of, spelling, unit):
 def test_no_beam_is_said_and_can_be_given(voxels, make_header, major):
     cube = open_cube(voxels, make_header(BMAJ=major))
     assert cube.axes.beam is None and cube.axes.beam_area(0) is None and "BMAJ" not in cube.header
-    assert "beam" in cube.axes.warnings[0]
+    assert "input.beam" in cube.axes.warnings[0]
     given = open_cube(cube, beam=(80, 20, 5))
     assert_allclose([given.axes.beam.pixels, given.axes.beam_area(2), given.header["BMAJ"]], [4, 16 * AREA, 80 / 3600])
     assert given.fingerprint != cube.fingerprint
@@ -110,7 +116,10 @@ def test_frame(axes_of, cards, frame, name, equinox):
 @pytest.mark.parametrize(
     ("cards", "name", "system"),
     [
-        ({"CTYPE3": "VELO-LSR"}, "v_app", "LSRK"),
+        ({"CTYPE3": "VELO-LSR"}, "v_opt", "LSRK"),
+        ({"CTYPE3": "VELO--HEL"}, "v_opt", "BARYCENT"),
+        ({"CTYPE3": "VELO-LSD"}, "v_opt", "LSRD"),
+        ({"CTYPE3": "VRAD----"}, "v_rad", None),
         ({"CTYPE3": "VELO-LSR", "VELREF": "257", "CUNIT3": "M/S"}, "v_rad", "LSRK"),
         ({"CTYPE3": "VELO-HEL", "VELREF": 2}, "v_opt", "BARYCENT"),
         ({"CTYPE3": "VRAD", "CUNIT3": "KM/S", "CRVAL3": 1000.0, "CDELT3": 5.0}, "v_rad", None),

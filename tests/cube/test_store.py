@@ -78,7 +78,7 @@ def test_missing_file_is_an_error(stored, name):
 def test_shard_purged_during_a_run_is_an_error(stored):
     cube = open_cube(stored)
     store.shard_path(stored, 2).unlink()
-    with pytest.raises(DaskfindError, match="channels 4 to 4"):
+    with pytest.raises(DaskfindError, match=r"c\.2\.0\.0 is missing"):
         cube.read(Window.whole(cube.shape))
 
 

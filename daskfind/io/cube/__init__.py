@@ -1,4 +1,4 @@
-"""Cubes from FITS, Zarr or arrays, read window by window, and the meaning of their axes."""
+"""Cubes from FITS, CASA, Zarr or arrays, read window by window, and the meaning of their axes."""
 
 from daskfind.io.cube.axes import Axes
 from daskfind.io.cube.beam import Beam

@@ -3,6 +3,7 @@
 import math
 import threading
 import warnings
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,9 @@ from numpy.typing import ArrayLike
 from daskfind.core.constants import LIGHT_KMS
 from daskfind.core.window import Window
 from daskfind.io.cube import header as headers
-from daskfind.io.cube.beam import Beam
+from daskfind.io.cube.beam import USUAL_PIXELS, Beam, size_in_pixels
+from daskfind.io.cube.standard import standard, unit_doubts, with_spectrum
+from daskfind.io.cube.units import parse_unit
 
 _WCSLIB = threading.RLock()  # wcslib is not thread-safe
 _USUAL_BEAM_PIXELS = 4.0  # imagers advise 3 to 5 pixels across the beam
@@ -31,24 +34,45 @@ _FRAMES = {
 }
 
 
+def interpolated(x: np.ndarray, known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Linear interpolation between increasing `known` places, continued in a straight line beyond both ends."""
+    left = np.clip(np.searchsorted(known, x) - 1, 0, len(known) - 2)
+    return values[left] + (x - known[left]) * (np.diff(values) / np.diff(known))[left]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Axes:
     """A header, interpreted. Pixels count from 0, and methods take numbers or arrays.
 
-    `cards` is the text of the header with the file's own axes. `beams` holds (major, minor, pa) in arcsec,
-    arcsec and degrees, in one row for the cube or one for each channel.
+    Attributes
+    ----------
+    cards : str
+        The text of the header with the file's own axes.
+    beams : numpy.ndarray or None
+        Major and minor FWHM in arcsec and position angle in degrees, in one row for the cube or one for each channel.
+    spectrum : numpy.ndarray or None
+        Each channel's coordinate in SI, where they are unevenly spaced. The cards then hold a linear approximation.
+    notes : tuple of str
+        What had to be assumed in reading the file.
     """
 
-    def __init__(self, cards: str, beams: np.ndarray | None) -> None:
-        self.cards = cards
-        self.beams = beams
+    cards: str
+    beams: np.ndarray | None
+    spectrum: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple:
-        return Axes, (self.cards, self.beams)
+        return Axes, (self.cards, self.beams, self.spectrum, self.notes)
 
     def cut(self, window: Window) -> Axes:
         """The axes of a window of the cube."""
         beams = self.beams if self.beams is None or len(self.beams) == 1 else self.beams[window.slices[0]]
-        return Axes(headers.cut(self.original_header, window).tostring(), beams)
+        header, spectrum = headers.cut(self.original_header, window), None
+        if self.spectrum is not None:
+            values = self.spectrum[window.slices[0]]
+            header = with_spectrum(header, self._values["CTYPE3"], self._values["CUNIT3"], values)
+            spectrum = values if len(values) > 2 else None
+        return Axes(header.tostring(), beams, spectrum, self.notes)
 
     @property
     def original_header(self) -> fits.Header:
@@ -62,7 +86,7 @@ class Axes:
 
     @cached_property
     def _standard_cards(self) -> str:
-        return headers.standard(self.original_header).tostring()
+        return standard(self.original_header).tostring()
 
     @property
     def header(self) -> fits.Header:
@@ -75,7 +99,7 @@ class Axes:
     @property
     def unit(self) -> u.UnitBase:
         """The unit of the voxels; dimensionless if it is missing or unknown."""
-        return headers.parse_unit(self._values.get("BUNIT", "")) or u.one
+        return parse_unit(self._values.get("BUNIT", "")) or u.one
 
     @property
     def warnings(self) -> list[str]:
@@ -83,8 +107,13 @@ class Axes:
         lacking = [name for name, known in {"sky": self.has_sky, "spectral": self.has_spectral}.items() if not known]
         missing = " or ".join(lacking)
         notes = [f"the header has no usable {missing} coordinates: pixels are given instead"] if missing else []
+        notes += [*self.notes, *unit_doubts(self.original_header)]
         if self.beam is None:
-            notes.append("the beam is unknown, so fluxes are not divided by its area: give it as a setting")
+            notes.append("the beam is unknown, so fluxes are not divided by its area: give it as input.beam, in arcsec")
+        elif not USUAL_PIXELS[0] <= self.beam.pixels <= USUAL_PIXELS[1]:
+            notes.append(f"the beam is {self.beam.pixels:.3g} pixels wide: if that is wrong, set input.beam, in arcsec")
+        if self.spectrum is not None:
+            notes.append("the channels are unevenly spaced: the catalogue allows for it, but FITS headers are linear")
         if self.unit == u.one:
             notes.append(f"BUNIT {self._values.get('BUNIT', '')!r} is no known unit: fluxes have none")
         return notes
@@ -106,11 +135,17 @@ class Axes:
 
     @property
     def pixel_size(self) -> u.Quantity | None:
-        """The side of a square of one pixel's area, at the reference channel."""
+        """The side of a square of one pixel's area, in the reference channel."""
         if "CDELT1" not in self._values:
             return None
         pc = [[self._values.get(f"PC{i}_{j}", i == j) for j in (1, 2)] for i in (1, 2)]
-        return math.sqrt(abs(self._values["CDELT1"] * self._values["CDELT2"] * np.linalg.det(pc))) * u.deg
+        area = abs(self._values["CDELT1"] * self._values["CDELT2"] * np.linalg.det(pc))
+        if self._values["CTYPE2"].endswith(
+            "-CAR"
+        ):  # its pixels narrow towards the poles, and fields lie far from CRVAL
+            offset = (self._values["NAXIS2"] + 1) / 2 - self._values["CRPIX2"]
+            area *= abs(math.cos(math.radians(offset * self._values["CDELT2"] * pc[1][1])))
+        return math.sqrt(area) * u.deg
 
     @property
     def _frame_names(self) -> tuple[str, str] | tuple[None, None]:
@@ -165,13 +200,13 @@ class Axes:
 
     # The beam
 
-    @property
+    @cached_property
     def beam(self) -> Beam | None:
         """The median over channels; None unless both the beam and the size of a pixel are known."""
         if self.beams is None or self.pixel_size is None:
             return None
         major, minor, pa = np.median(self.beams, axis=0).tolist()
-        return Beam(major, minor, pa, math.sqrt(major * minor) / float(self.pixel_size.to_value(u.arcsec)))
+        return Beam(major, minor, pa, size_in_pixels(self.beams, self.pixel_size.to_value(u.arcsec)))
 
     @property
     def beam_pixels(self) -> float:
@@ -205,12 +240,18 @@ class Axes:
         z = np.asarray(z, float)
         if not self.has_spectral:
             return z * u.one
+        if self.spectrum is not None:
+            return interpolated(z, np.arange(len(self.spectrum)), self.spectrum) * u.Unit(self._values["CUNIT3"])
         with _WCSLIB:
             (values,) = self._spectral_wcs.wcs_pix2world(z.ravel(), 0)
         return values.reshape(z.shape) * u.Unit(self._values["CUNIT3"])
 
     def channel_width(self, z: ArrayLike) -> u.Quantity:
         """The positive width of channel `z`, in the unit of `spectral`."""
+        if self.spectrum is not None:  # a gap between two spectral windows belongs to neither of its neighbours
+            steps = np.pad(abs(np.diff(self.spectrum)), 1, mode="edge")
+            widths = np.minimum(steps[:-1], steps[1:])
+            return np.interp(np.asarray(z, float), np.arange(len(widths)), widths) * u.Unit(self._values["CUNIT3"])
         return abs(self.spectral(np.add(z, 0.5)) - self.spectral(np.subtract(z, 0.5)))
 
     @property

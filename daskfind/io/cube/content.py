@@ -49,7 +49,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class ArrayContent:
-    """The voxels of a NumPy, dask or other array of shape (z, y, x), read only when `identity` is asked for."""
+    """The voxels of a NumPy, dask or other array of three axes or more, read only when `identity` is asked for."""
 
     array: Any
 
@@ -59,20 +59,21 @@ class ArrayContent:
         if folders := _zarr_folders(self.array):
             return [self.array.name, *map(files_digest, folders)]
         digest = hashlib.sha256(self.array.dtype.str.encode())
-        if hasattr(self.array, "dask"):
-            marks = self.array.map_blocks(_block_digest, chunks=(1, 1, 32), meta=np.empty((0, 0, 0), np.uint8))
+        if hasattr(self.array, "map_blocks"):
+            ones = (1,) * self.array.ndim
+            marks = self.array.map_blocks(_block_digest, chunks=(*ones[1:], 32), meta=np.empty(ones, np.uint8))
             digest.update(marks.compute().tobytes())
         else:
-            for z in range(self.array.shape[0]):
-                digest.update(_block_digest(self.array[z]).data)
+            for plane in np.ndindex(self.array.shape[:-2]):
+                digest.update(_block_digest(np.asanyarray(self.array[plane])).data)
         return [digest.hexdigest()]
 
 
 def _block_digest(values: np.ndarray) -> np.ndarray:
-    """The SHA-256 of the values and their mask, as bytes of shape (1, 1, 32)."""
+    """The SHA-256 of the values and their mask, as 32 bytes along the last of their axes."""
     digest = hashlib.sha256(np.ascontiguousarray(values).data)
     digest.update(np.ma.getmask(values).tobytes())
-    return np.frombuffer(digest.digest(), np.uint8).reshape(1, 1, -1)
+    return np.array(list(digest.digest()), np.uint8, ndmin=values.ndim)
 
 
 def _zarr_folders(array: Any) -> list[Path]:
@@ -89,7 +90,7 @@ def _zarr_folders(array: Any) -> list[Path]:
 
 def zarr_folder(array: Any) -> Path | None:
     """Where a `zarr.Array` lies on disk, whether zarr or fsspec opened it; None for anything else."""
-    store: Any = getattr(array, "store", None)
+    store: Any = array.store if hasattr(array, "store_path") else None
     if hasattr(store, "root"):
         return store.root / array.path
     if hasattr(store, "fs") and "local" in store.fs.protocol:

@@ -25,20 +25,29 @@ class Cube:
 
     `identity` holds what tells these voxels from any others, and `fingerprint` is its digest. `origin` is the offset
     of a cut-out in the file, whose shape is `file_shape`. Without `random_access`, small windows are slow or costly to
-    send: `ingest` the cube first.
+    send: `ingest` the cube first. `chunk` is the shape of the boxes that can only be unpacked whole, if there are any.
     """
 
     def __init__(
-        self, reader: Reader, shape: Triple, axes: Axes, *, token: object, path: Path | None, random_access: bool
+        self,
+        reader: Reader,
+        shape: Triple,
+        axes: Axes,
+        *,
+        token: object,
+        path: Path | None,
+        random_access: bool,
+        chunk: Triple | None = None,
     ) -> None:
         self.reader = reader
         self.shape = self.file_shape = shape
         self.origin: Triple = (0, 0, 0)
         self.axes = axes
         self.path = path
-        self.name = Path(path.name.removesuffix(".gz")).stem if path else "cube"
+        self.name = Path(path.name.removesuffix(".gz").removesuffix(".fz")).stem if path else "cube"
         self.random_access = random_access
-        self._token = token, shape, axes.cards, axes.beams
+        self.chunk = chunk
+        self._token = token, shape, axes.cards, axes.beams, axes.spectrum
 
     @cached_property
     def identity(self) -> tuple[object, ...]:

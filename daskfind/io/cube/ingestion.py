@@ -1,65 +1,83 @@
 """Copying any cube into a Zarr store, in fixed memory."""
 
+import math
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
+lazy import dask
+lazy import google_crc32c
+lazy import zarr
+lazy from zarr.codecs import Crc32cCodec
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic, refuse_existing
-from daskfind.core.window import Grid, Window
+from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.io.cube.cube import Cube
 from daskfind.io.cube.opening import open_cube
-from daskfind.io.cube.store import ARRAY, FORMAT, SHARD_VOXELS, Sharding, open_store, shard_path
+from daskfind.io.cube.store import ARRAY, FORMAT, SHARD_VOXELS, Sharding, is_store, open_store, shard_path
 
-_PIECE_VOXELS = 2**20
+_PIECE_VOXELS = 2**21
 
 
-def ingest(source: Any, target: str | os.PathLike, *, overwrite: bool = False) -> Cube:
-    """Copy a cube, or anything that `open_cube` takes, into a Zarr store with checksums; return it opened.
+def ingest(source: Any, target: str | os.PathLike, *, header: Any = None, overwrite: bool = False) -> Cube:
+    """Copy a cube into a Zarr store with checksums.
 
-    Runs on the active `distributed.Client` if there is one, and else on dask's threads.
+    It runs on the active `distributed.Client` if there is one, and else on dask's threads.
+
+    Parameters
+    ----------
+    source, header
+        Anything that `open_cube` takes.
+    target : path
+        The folder to write. It takes this name only when it is complete.
+    overwrite : bool
+        Replace a store of that name. No other file or folder is ever replaced.
+
+    Returns
+    -------
+    Cube
+        The store, opened.
     """
-    import dask
-
-    cube, path = open_cube(source), Path(target).expanduser().resolve()
+    cube, path = open_cube(source, header), Path(target).expanduser().resolve()
     _check_target(cube, path, overwrite)
-    sharding = Sharding.choose(cube.shape)
-    numbers = range(len(sharding.shards))
+    sharding = Sharding.choose(cube.shape, cube.chunk)
+    in_parallel = cube.random_access or bool(cube.path and cube.chunk)
+    # Gzip is read in order. A dask array is computed in parallel already, and gains from large pieces.
+    piece = _piece_shape(sharding, cube.chunk or (1, 1, 1), _PIECE_VOXELS if in_parallel else SHARD_VOXELS)
+    step = -(-piece[0] // sharding.depth)
+    tasks = [range(first, min(first + step, len(sharding.shards))) for first in range(0, len(sharding.shards), step)]
     with atomic(path) as partial:
         group = _create(partial, cube, sharding)
-        if cube.random_access:
-            write = dask.delayed(_write_shard)
-            dask.compute([write(cube, sharding, partial, number, _PIECE_VOXELS) for number in numbers])
+        if in_parallel:
+            dask.compute([dask.delayed(_write_shards)(cube, sharding, partial, shards, piece) for shards in tasks])
         else:
-            # In order, for gzip; in large pieces, because each read of a dask array computes all chunks that it meets.
-            for number in numbers:
-                _write_shard(cube, sharding, partial, number, SHARD_VOXELS)
-        beams = cube.axes.beams
+            for shards in tasks:
+                _write_shards(cube, sharding, partial, shards, piece)
+        axes = cube.axes
+        lists = {
+            key: None if rows is None else rows.tolist()
+            for key, rows in (("beams", axes.beams), ("spectrum", axes.spectrum))
+        }
         group.attrs["daskfind"] = {
             "format": FORMAT,
             "complete": True,
-            "header": cube.axes.cards,
-            "beams": None if beams is None else beams.tolist(),
-        }
+            "header": axes.cards,
+            "notes": axes.notes,
+        } | lists
     return open_store(path)
 
 
 def _check_target(cube: Cube, path: Path, overwrite: bool) -> None:
     if cube.path and cube.path.resolve().is_relative_to(path):
         raise DaskfindError(f"cannot write to {path}: it holds the input")
-    if path.exists() and not (path / ARRAY / "zarr.json").exists():
-        raise DaskfindError(f"{path} exists and is not a cube's Zarr store: remove it or choose another name")
+    if path.exists() and not is_store(path):
+        raise DaskfindError(f"{path} exists and is not a store that daskfind wrote: remove it or choose another name")
     refuse_existing(path, overwrite=overwrite)
 
 
 def _create(path: Path, cube: Cube, sharding: Sharding) -> Any:
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
     group = zarr.create_group(path, zarr_format=3)
     group.create_array(
         ARRAY,
@@ -76,32 +94,45 @@ def _create(path: Path, cube: Cube, sharding: Sharding) -> Any:
     return group
 
 
-def _write_shard(cube: Cube, sharding: Sharding, store: Path, number: int, piece_voxels: int) -> None:
-    shard, height = sharding.shards[number], sharding.tile[1]
-    with shard_path(store, number).open("wb") as file:
-        for piece in _pieces(shard, piece_voxels, height):
-            for plane in cube.read(piece):
-                for y in range(0, len(plane), height):
-                    file.write(_chunks(plane[y : y + height], sharding).data)
-        file.write(sharding.index(shard.shape[0]))
+def _piece_shape(sharding: Sharding, chunk: Triple, voxels: int) -> Triple:
+    """Whole tiles that cover a chunk of the source, repeated along x, then y, then z up to about `voxels`."""
+    piece = [-(-side // step) * step for side, step in zip(chunk, sharding.tile, strict=True)]
+    for axis in (2, 1, 0):
+        room = (sharding.depth, *sharding.shape[1:])[axis]
+        piece[axis] *= max(min(voxels // math.prod(piece), -(-room // piece[axis])), 1)
+    return triple(piece)
 
 
-def _pieces(shard: Window, voxels: int, height: int) -> Iterator[Window]:
-    """Runs of channels, or bands of whole tiles where one channel is too large, in the order of storage."""
-    for slab in shard.slabs(voxels):
-        depth, _, width = slab.shape
-        rows = -(-voxels // (width * height)) * height
-        yield from (band.shifted(slab.start) for band in Grid(slab.shape, (depth, rows, width)))
+def _write_shards(cube: Cube, sharding: Sharding, store: Path, numbers: range, piece: Triple) -> None:
+    """Write some neighbouring shards, which no other task touches.
+
+    The zarr library would hold a whole shard in memory, and takes over ten times the CPU for tiles of this size.
+    """
+    shards, (_, rows, columns) = {number: sharding.shards[number] for number in numbers}, sharding.counts
+    for number, shard in shards.items():
+        with shard_path(store, number).open("wb") as file:
+            file.seek(shard.shape[0] * rows * columns * sharding.chunk.itemsize)
+            file.write(sharding.index(shard.shape[0]))
+    whole = Window.around(list(shards.values()))
+    for window in (part.shifted(whole.start) for part in Grid(whole.shape, piece)):
+        voxels, (z0, y0, x0) = cube.read(window), window.start
+        for number in sharding.shards.touching(window):
+            with shard_path(store, number).open("r+b") as file:
+                for z in range(max(shards[number].start[0], z0), min(shards[number].stop[0], window.stop[0])):
+                    first = (z % sharding.depth * rows + y0 // sharding.tile[1]) * columns + x0 // sharding.tile[2]
+                    chunks = _chunks(voxels[z - z0], sharding)
+                    for row, run in enumerate(chunks.reshape(1, -1) if chunks.shape[1] == columns else chunks):
+                        file.seek((first + row * columns) * chunks.itemsize)
+                        file.write(run.data)
 
 
-def _chunks(band: np.ndarray, sharding: Sharding) -> np.ndarray:
-    """One row of tiles as they are stored, padded with NaN."""
-    (_, height, width), columns = sharding.tile, sharding.counts[2]
-    if band.shape != (height, columns * width):
-        padded = np.full((height, columns * width), np.nan, np.float32)
-        padded[: len(band), : band.shape[1]] = band
-        band = padded
-    chunks = np.empty(columns, sharding.chunk)
-    chunks["voxels"] = band.reshape(height, columns, width).swapaxes(0, 1)
-    chunks["checksum"] = [google_crc32c.value(tile) for tile in chunks["voxels"]]
+def _chunks(plane: np.ndarray, sharding: Sharding) -> np.ndarray:
+    """Part of a channel as rows of tiles with their checksums, padded with NaN."""
+    _, height, width = sharding.tile
+    if any(padding := (-plane.shape[0] % height, -plane.shape[1] % width)):
+        plane = np.pad(plane, [(0, n) for n in padding], constant_values=np.nan)
+    chunks = np.empty((len(plane) // height, plane.shape[1] // width), sharding.chunk)
+    chunks["voxels"] = plane.reshape(len(chunks), height, -1, width).swapaxes(1, 2)
+    flat = chunks.ravel()
+    flat["checksum"] = [google_crc32c.value(tile) for tile in flat["voxels"]]
     return chunks

@@ -5,43 +5,67 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import astropy.units as u
 import numpy as np
 from astropy.io import fits
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Window, triple
 from daskfind.io.cube import header as headers
-from daskfind.io.cube.axes import Axes
-from daskfind.io.cube.beam import given_beam, header_beam, mended
-from daskfind.io.cube.content import ArrayContent
+from daskfind.io.cube.beam import BeamTable, given_beam
+from daskfind.io.cube.content import ArrayContent, zarr_folder
 from daskfind.io.cube.cube import Cube, Reader
 from daskfind.io.cube.fitsfile import open_fits
+from daskfind.io.cube.labels import Variable, as_header, cube_among, labelled_header
+from daskfind.io.cube.metadata import read_axes, with_given_beam
 from daskfind.io.cube.readers import ArrayReader
-from daskfind.io.cube.store import open_store
+from daskfind.io.cube.store import is_store, open_store
+from daskfind.io.cube.zarr_arrays import is_zarr, open_zarr
+lazy from daskfind.io.cube.casa import open_casa
 
 
 def open_cube(source: Any, header: Any = None, *, beam: Sequence[float] | None = None) -> Cube:
     """Open a cube without reading its voxels.
 
-    `source` is a path to FITS or to a store from `ingest`, a NumPy or dask array with its FITS `header`,
-    a `spectral_cube.SpectralCube`, or a Cube. `beam` is (major, minor, pa) in arcsec, arcsec and degrees,
-    and overrides the header's.
+    Parameters
+    ----------
+    source : path, array, xarray.DataArray, xarray.Dataset, spectral_cube.SpectralCube or Cube
+        A path names a FITS file (plain, gzipped or tile-compressed), a CASA image, or a Zarr array or group. An array
+        is from NumPy, dask or zarr, and has three axes or more.
+    header : astropy.io.fits.Header, dict, astropy.wcs.WCS or path, optional
+        For an array or Zarr: the header, in place of any attributes and coordinates. A path names a FITS file, or a
+        text file (.hdr or .txt) with one card to a line.
+    beam : sequence of three floats, optional
+        The major and minor FWHM in arcsec and the position angle in degrees, in place of the file's beam.
+
+    Returns
+    -------
+    Cube
+        The voxels of Stokes I in the order (z, y, x), and what they mean.
     """
-    if header is not None and isinstance(source, str | os.PathLike | Cube):
-        raise DaskfindError("a header goes with an array, not with a file or an opened cube")
+    header = None if header is None else _given_header(header)
+    source = zarr_folder(source) or source
     if isinstance(source, Cube):
+        if header is not None:
+            raise DaskfindError("a header goes with an array or with Zarr, not with an opened cube")
         cube = source
     elif isinstance(source, str | os.PathLike):
-        cube = _open_path(source)
+        cube = _open_path(source, header)
         if cube.shape[0] == 1:
             raise DaskfindError(f"cannot open {source}: it is a 2-D image, not a cube: it has one channel")
     elif hasattr(source, "filled_data"):
         cube = _open_spectral_cube(source, header)
+    elif hasattr(source, "data_vars"):
+        cube = _open_array(_only_cube(source), header)
     elif hasattr(source, "shape") and hasattr(source, "dtype"):
         cube = _open_array(source, header)
     else:
         raise DaskfindError(f"a cube is a path, an array or a SpectralCube, not a {type(source).__name__}")
-    return cube if beam is None else _with_beams(cube, given_beam(beam))
+    if beam is not None:
+        axes = with_given_beam(cube.axes, beams := given_beam(beam))
+        cube = cube.with_reader(cube.reader, token=beams.tolist())
+        cube.axes = axes
+    return cube
 
 
 def open_map(path: str | os.PathLike, like: Cube) -> Cube:
@@ -70,37 +94,71 @@ class _EveryChannel:
         out[1:] = out[0]
 
 
-def _with_beams(cube: Cube, beams: np.ndarray | None) -> Cube:
-    other = cube.with_reader(cube.reader, token=None if beams is None else beams.tolist())
-    other.axes = Axes(cube.axes.cards, beams)
-    return other
+def _given_header(header: Any) -> fits.Header:
+    if not isinstance(header, str | os.PathLike):
+        return as_header(header)
+    path = Path(header).expanduser()
+    try:
+        return (
+            as_header(path.read_text("utf-8-sig") + "\n") if path.suffix in (".hdr", ".txt") else fits.getheader(path)
+        )
+    except (OSError, ValueError) as error:
+        raise DaskfindError(
+            f"cannot read a header from {header}: {getattr(error, 'strerror', None) or error}"
+        ) from None
 
 
-def _open_path(name: str | os.PathLike, *, images: bool = False) -> Cube:
+def _open_path(name: str | os.PathLike, header: fits.Header | None = None, *, images: bool = False) -> Cube:
     path = Path(name).expanduser().absolute()
     try:
         if not path.exists():
             raise DaskfindError("no such file")
-        return open_store(path) if path.is_dir() else open_fits(path, images=images)
+        if is_zarr(path) and not is_store(path):
+            return open_zarr(path, header, images=images)
+        if header is not None:
+            raise DaskfindError("it has a header of its own; another goes only with an array, or Zarr from elsewhere")
+        if not path.is_dir():
+            return open_fits(path, images=images)
+        if is_store(path):
+            return open_store(path)
+        if (path / "table.dat").exists():
+            return open_casa(path, images=images)
+        if (path / "header").exists() and (path / "image").exists():
+            raise DaskfindError("it is a MIRIAD image: convert it with `fits op=xyout`")
+        raise DaskfindError("the folder is neither a CASA image nor complete Zarr: it has no table.dat or zarr.json")
     except (DaskfindError, OSError) as error:
         raise DaskfindError(f"cannot open {name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _open_array(array: Any, header: Any) -> Cube:
+def _only_cube(dataset: Any) -> Any:
+    array = dataset[cube_among({name: array.ndim for name, array in dataset.data_vars.items()}, 'dataset["{}"]')]
+    return array.assign_attrs(dataset.attrs | array.attrs)
+
+
+def _open_array(array: Any, header: fits.Header | None, beams: BeamTable | None = None) -> Cube:
     if array.ndim < 3 or 0 in array.shape or array.dtype.kind not in "biuf":
         raise DaskfindError(f"an array of {array.dtype} and shape {array.shape} is not a cube")
-    given = header.to_header() if hasattr(header, "to_header") else fits.Header(header or {})
-    cards = headers.for_array(headers.readable(given), array.shape)
-    if unit := getattr(array, "unit", None):
-        array, cards["BUNIT"] = array.value, str(unit)
-    order = headers.find_axes(cards)
-    numbers = range(array.ndim, 0, -1)  # FITS counts axes from the last
-    if tuple(numbers) != order:
-        array = array[tuple(slice(None) if n in order else headers.stokes_i(cards, n) for n in numbers)]
-        array = array.transpose([sorted(order, reverse=True).index(n) for n in order])
-    shape = triple(array.shape)
-    axes = Axes(headers.cut(cards, Window.whole(shape)).tostring(), header_beam(given))
-    return Cube(ArrayReader(array), shape, axes, token=ArrayContent(array), path=None, random_access=False)
+    channels = None
+    if header is None:
+        coordinates = {str(name): _variable(values) for name, values in getattr(array, "coords", {}).items()}
+        header, channels = labelled_header(_variable(array), coordinates)
+    cards = headers.for_array(header, array.shape)
+    if hasattr(array, "variable"):  # xarray keeps a file's voxels unread for as long as they are indexed through it
+        array = array.data if array.chunks else array.variable
+    if isinstance(array, u.Quantity):
+        array, cards["BUNIT"] = array.value, str(array.unit)
+    order, start = headers.planes(cards)
+    chunks = getattr(array, "chunksize", None)
+    reader, shape = ArrayReader(array, order, start), headers.cube_shape(cards)
+    axes, token = read_axes(cards, beams=beams, channels=channels), (ArrayContent(array), order, start)
+    chunk = triple(chunks[n] for n in order) if chunks else None
+    return Cube(reader, shape, axes, token=token, path=None, random_access=False, chunk=chunk)
+
+
+def _variable(array: Any) -> Variable:
+    return Variable(
+        array, tuple(map(str, array.dims)) if hasattr(array, "coords") else (), dict(getattr(array, "attrs", {}))
+    )
 
 
 class _FilledData:
@@ -115,9 +173,9 @@ class _FilledData:
         return np.asarray(self.source.filled_data[index])
 
 
-def _open_spectral_cube(source: Any, header: Any) -> Cube:
-    cube = _open_array(_FilledData(source), source.header if header is None else header)
-    if (beams := getattr(source, "unmasked_beams", None)) is None:
-        return cube
-    rows = [beams.major.to_value("arcsec"), beams.minor.to_value("arcsec"), beams.pa.to_value("deg")]
-    return _with_beams(cube, mended(np.column_stack(rows)))
+def _open_spectral_cube(source: Any, header: fits.Header | None) -> Cube:
+    table = None
+    if (beams := getattr(source, "unmasked_beams", None)) is not None:
+        rows = [beams.major.to_value("arcsec"), beams.minor.to_value("arcsec"), beams.pa.to_value("deg")]
+        table = BeamTable(np.column_stack(rows))
+    return _open_array(_FilledData(source), source.header if header is None else header, table)

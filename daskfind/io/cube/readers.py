@@ -26,8 +26,8 @@ NUMBER_FORMATS = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f
 _RESIDENT = 2**25  # bytes of a file that one read may have in memory
 _HUGE_PAGE = 2**21  # the most that touching one byte of a mapped file makes resident
 _BUFFER = 2**22  # bytes: where a plane's part takes several calls, the system reads on far beyond it
-_WORTH_SKIPPING = 2**13  # a further call to the system costs about as much as copying this many bytes
-_pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
+WORTH_SKIPPING = 2**13  # a further call to the system costs about as much as copying this many bytes
+pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 
 
 def copy_finite(values: np.ndarray, out: np.ndarray) -> None:
@@ -41,16 +41,17 @@ def copy_finite(values: np.ndarray, out: np.ndarray) -> None:
 def _read_floats(file: int, offset: int, strides: tuple, out: np.ndarray, out_strides: tuple, shape: Triple) -> bool:
     """`copy_finite` from a file of big-endian float32 into flat uint32, a few rows at a time; False if a read fails.
 
-    The file's strides are in bytes, and those of `out` in values.
+    The file's strides are in bytes, and those of `out` in values. Astropy's `section` takes 3 times the CPU for
+    whole rows, and 40 times for parts of rows.
     """
     nz, ny, nx = shape
-    together = min(max(_BUFFER // strides[1], 1), ny) if strides[1] - 4 * nx <= _WORTH_SKIPPING else 1
+    together = min(max(_BUFFER // strides[1], 1), ny) if strides[1] - 4 * nx <= WORTH_SKIPPING else 1
     buffer = np.empty((together - 1) * strides[1] // 4 + nx, np.uint32)
     for z in range(nz):
         for first in range(0, ny, together):
             rows = min(together, ny - first)
             size = (rows - 1) * strides[1] + 4 * nx
-            if _pread(file, buffer.ctypes.data, size, offset + z * strides[0] + first * strides[1]) != size:
+            if pread(file, buffer.ctypes.data, size, offset + z * strides[0] + first * strides[1]) != size:
                 return False
             for y in range(rows):
                 source, target = (
@@ -65,15 +66,36 @@ def _read_floats(file: int, offset: int, strides: tuple, out: np.ndarray, out_st
 
 
 @dataclass(frozen=True)
+class Coding:
+    """What stored numbers mean: `blank` is no value, and any other is multiplied by `scale` and added to `zero`."""
+
+    scale: float = 1.0
+    zero: float = 0.0
+    blank: float | None = None
+
+    @classmethod
+    def of(cls, header: fits.Header, dtype: np.dtype) -> Coding:
+        blank = header.get("BLANK") if dtype.kind != "f" else None
+        return cls(number(header, "BSCALE", default=1), number(header, "BZERO"), blank)
+
+    def decode(self, stored: np.ndarray, out: np.ndarray) -> None:
+        if self.scale == 1 and self.zero == 0:
+            copy_finite(stored, out)
+        else:  # in float64, a plane at a time: a large BZERO would swamp float32
+            for values, target in zip(stored, out, strict=True):
+                copy_finite(values * np.float64(self.scale) + self.zero, target)
+        if self.blank is not None:
+            out[stored == self.blank] = np.nan
+
+
+@dataclass(frozen=True)
 class Layout:
     """Where in a file each voxel is, and how it is coded. `strides` are in bytes along z, y and x."""
 
     offset: int
     strides: Triple
     dtype: np.dtype
-    scale: float
-    zero: float
-    blank: float | None
+    coding: Coding
 
     @classmethod
     def of(cls, header: fits.Header, offset: int) -> Layout:
@@ -81,9 +103,7 @@ class Layout:
         dtype, axes = np.dtype(NUMBER_FORMATS[header["BITPIX"]]), find_axes(header)
         strides = {n + 1: dtype.itemsize * math.prod(lengths(header)[:n]) for n in range(header["NAXIS"])}
         offset += sum(stokes_i(header, n) * stride for n, stride in strides.items() if n not in axes)
-        blank = header.get("BLANK") if dtype.kind != "f" else None
-        scale, zero = number(header, "BSCALE", default=1), number(header, "BZERO")
-        return cls(offset, triple(strides[n] for n in axes), dtype, scale, zero, blank)
+        return cls(offset, triple(strides[n] for n in axes), dtype, Coding.of(header, dtype))
 
     def start(self, window: Window) -> int:
         """The byte at which a window's first voxel lies."""
@@ -104,16 +124,7 @@ class Layout:
 
     def decode(self, raw: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` from the bytes of one piece."""
-        plain = self.scale == 1 and self.zero == 0
-        stored = np.ndarray(out.shape, self.dtype, raw, strides=self.strides)
-        # Scaling is in float64, a plane at a time: a large BZERO would swamp float32.
-        if plain:
-            copy_finite(stored, out)
-        else:
-            for values, target in zip(stored, out, strict=True):
-                copy_finite(values * np.float64(self.scale) + self.zero, target)
-        if self.blank is not None:
-            out[stored == self.blank] = np.nan
+        self.coding.decode(np.ndarray(out.shape, self.dtype, raw, strides=self.strides), out)
 
 
 @dataclass(frozen=True)
@@ -123,7 +134,7 @@ class FitsReader:
 
     def __call__(self, window: Window, out: np.ndarray) -> None:
         layout = self.layout
-        if (layout.dtype, layout.scale, layout.zero, layout.strides[2]) == (">f4", 1, 0, 4):
+        if (layout.dtype, layout.coding, layout.strides[2]) == (">f4", Coding(), 4):
             return self._read_plain(window, out)
         for start, stop, part in layout.pieces(window, out, gap=_HUGE_PAGE):
             layout.decode(mapped(self.path, start, stop), part)
@@ -171,15 +182,35 @@ def gzip_errors(subject: str = "it") -> Iterator[None]:
         raise DaskfindError(f"{subject} is truncated or damaged: {error}") from None
 
 
-class ArrayReader:
-    """Reads a (z, y, x) NumPy, masked or dask array."""
+@contextmanager
+def unpacking_errors(path: Path) -> Iterator[None]:
+    """Each codec of astropy and zarr has an exception of its own for damaged data."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise DaskfindError(f"{path} is damaged: part of it cannot be unpacked ({error!s:.100})") from None
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
+
+@dataclass(frozen=True)
+class ArrayReader:
+    """Reads anything that can be sliced like an array: NumPy, masked, dask, Zarr, xarray or HDF5.
+
+    The cube lies along `axes`, and at `start` on all others. An image counts as having a further first axis.
+    """
+
+    array: Any
+    axes: Triple = (0, 1, 2)
+    start: tuple[int, ...] = (0, 0, 0)
+    coding: Coding = Coding()
 
     def __call__(self, window: Window, out: np.ndarray) -> None:
-        values = self.array[window.slices]
-        values = values.compute() if hasattr(values, "compute") else values
-        copy_finite(np.asarray(values), out)
+        spans = dict(zip(self.axes, window.slices, strict=True))
+        index = tuple(spans.get(n, slice(first, first + 1)) for n, first in enumerate(self.start))
+        values = self.array[index[-self.array.ndim :]]
+        values = np.asanyarray(values.compute() if hasattr(values, "compute") else values)
+        values = np.moveaxis(values.reshape([s.stop - s.start for s in index]), self.axes, (0, 1, 2)).reshape(out.shape)
+        self.coding.decode(np.asarray(values), out)
         if np.ma.is_masked(values):
             out[values.mask] = np.nan
