@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
-from daskfind.config.section import Many, Section
+from daskfind.config.section import File, Many, Section
 
 Format = Literal["xml", "fits", "ecsv", "csv", "parquet", "txt", "sql"]
 
@@ -55,7 +55,9 @@ class Output(Section):
     """A cubelet's moments 1 and 2 use the voxels above this many times the source's `rms`."""
     report: bool = True
     """B_report.html: the run at a glance."""
-    report_pictures: NonNegativeInt = 700
-    """The most sources with pictures in it. Of more, half are the brightest and half the faintest."""
+    report_pictures: NonNegativeInt | None = None
+    """Give only this many sources pictures in it: half the brightest, and half the faintest. Unset: all."""
+    report_image: File | None = None
+    """A FITS image, such as an optical one, to show under each source's contours. Unset: `input.continuum`."""
     plots: bool = True
     """B_reliability.png: the positive and negative detections, where `reliability.method` is `density`."""

@@ -128,6 +128,20 @@ class Cubelet:
             z + self.imager.origin[0], calibration.spectral[z], flux * calibration.density[z], count.astype(int)
         )
 
+    def channel_maps(self, edges: np.ndarray, step: int = 1) -> np.ndarray:
+        """The mean voxel, without the mask, in bins of channels and of `step` × `step` pixels.
+
+        Bin `n` holds the cube's channels from `edges[n]` up to `edges[n + 1]`. The shape is (bins, y, x), and NaN
+        marks what is wholly blank.
+        """
+        _, ny, nx = self.window.shape
+        sums, counts = np.zeros((2, len(edges) - 1, -(-ny // step), -(-nx // step)), np.float32)
+        for piece in self.patch.slabs():
+            z, y, x = piece.window.start
+            corner = y - self.window.start[1], x - self.window.start[2]
+            _add_channels(piece.data, edges - z, corner, step, sums, counts)
+        return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
+
     def pv(self) -> np.ndarray:
         """The cut along `kin_pa`; shape (z, offset), in steps of one pixel, with the centroid in the middle."""
         reach, angle = max(self.window.shape[1:]) // 2, np.radians(self.source["kin_pa"])
@@ -182,3 +196,24 @@ def _add_moments(
                     offset = spectral[z] - pixel["mean"]
                     pixel["mean"] += offset * (f / pixel["weight"])
                     pixel["squares"] += f * offset * (spectral[z] - pixel["mean"])
+
+
+@jit
+def _add_channels(
+    data: np.ndarray, edges: np.ndarray, corner: tuple[int, int], step: int, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    nz, ny, nx = data.shape
+    total, count = np.empty(nx, np.float32), np.empty(nx, np.float32)
+    columns = (np.arange(nx) + corner[1]) // step
+    for n in range(len(edges) - 1):
+        for y in range(ny):
+            total[:], count[:] = 0, 0
+            for z in range(max(edges[n], 0), min(edges[n + 1], nz)):
+                for x in range(nx):
+                    known = not np.isnan(data[z, y, x])
+                    total[x] += data[z, y, x] if known else np.float32(0)
+                    count[x] += np.float32(known)
+            row = (y + corner[0]) // step
+            for x in range(nx):
+                sums[n, row, columns[x]] += total[x]
+                counts[n, row, columns[x]] += count[x]
