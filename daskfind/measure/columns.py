@@ -102,4 +102,5 @@ COLUMNS = {
     # No z_w20: given one, SoFiA-image-pipeline marks the line's edges in the wrong channels.
     **{f"z_{w}": Column("pix", "pos.cartesian.z", f"Channel at the middle of {w}") for w in ("w50", "wm50")},
     "peak_snr": Column("", "stat.snr;stat.max", "Highest signal-to-noise ratio in any smoothed cube"),
+    "comment": Column("", "meta.note", "Comments from input.edits"),
 }
