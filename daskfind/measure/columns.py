@@ -9,6 +9,11 @@ class Flag(IntFlag):
     SPECTRAL_EDGE = 2
     BLANK = 4
     NEIGHBOUR = 8
+    SPIKE = 32
+    CHANNEL = 64
+    STRIPES = 128
+    CONTINUUM = 256
+    MILKY_WAY = 512
 
 
 FLAGS = {
@@ -16,6 +21,11 @@ FLAGS = {
     Flag.SPECTRAL_EDGE: "reaches the first or last channel",
     Flag.BLANK: "touches blank or flagged voxels",
     Flag.NEIGHBOUR: "touches another source",
+    Flag.SPIKE: "holds voxels narrower than the beam, which were replaced",
+    Flag.CHANNEL: "crosses noisy or blank channels, which were weighed or interpolated",
+    Flag.STRIPES: "lies where stripes or scan lines were subtracted",
+    Flag.CONTINUUM: "lies where residual continuum was subtracted",
+    Flag.MILKY_WAY: "reaches into channels that the Milky Way fills",
 }
 
 
@@ -37,6 +47,11 @@ def _ellipse(name: str, of: str) -> dict[str, Column]:
         f"{name}_min": Column("pix", "phys.angSize", f"Minor axis (2 sigma) of {of}"),
         f"{name}_pa": Column("deg", "pos.posAng", "Angle of that major axis, from +y towards -x"),
     }
+
+
+def _with_error(name: str, unit: str, ucd: str, description: str) -> dict[str, Column]:
+    error = Column(unit, f"stat.error;{ucd}", f"Statistical error of {name}")
+    return {name: Column(unit, ucd, description), f"err_{name}": error}
 
 
 # Unit, UCD and name of every coordinate that a cube may have.
@@ -102,5 +117,15 @@ COLUMNS = {
     # No z_w20: given one, SoFiA-image-pipeline marks the line's edges in the wrong channels.
     **{f"z_{w}": Column("pix", "pos.cartesian.z", f"Channel at the middle of {w}") for w in ("w50", "wm50")},
     "peak_snr": Column("", "stat.snr;stat.max", "Highest signal-to-noise ratio in any smoothed cube"),
+    "cz": Column("km/s", "spect.dopplerVeloc.opt", "Redshift of the centroid times the speed of light"),
+    **_with_error("w50_kms", "km/s", "spect.line.width", "Rest-frame width at 50% of the peak, without the channel's"),
+    **_with_error("w20_kms", "km/s", "spect.line.width", "Rest-frame width at 20% of the peak, without the channel's"),
+    **_with_error("f_sum_kms", "Jy km/s", "phot.flux", "Flux integrated over velocity in the rest frame"),
+    "distance": Column("Mpc", "pos.distance", "Luminosity distance"),
+    **_with_error("m_hi", "solMass", "phys.mass", "Mass of H I"),
+    "size_maj": Column("arcsec", "phys.angSize", "Major FWHM of a fitted Gaussian, without the beam"),
+    "size_min": Column("arcsec", "phys.angSize", "Minor FWHM of a fitted Gaussian, without the beam"),
+    "pa": Column("deg", "pos.posAng", "Angle of that major axis, east of north"),
+    "inclination": Column("deg", "src.orbital.inclination", "Inclination of a thin disc of that shape"),
     "comment": Column("", "meta.note", "Comments from input.edits"),
 }

@@ -1,5 +1,6 @@
 """Distances and H I masses."""
 
+import astropy.units as u
 import numpy as np
 lazy from astropy import cosmology
 
@@ -35,3 +36,11 @@ def distances(redshift: np.ndarray, settings: Physical) -> np.ndarray:
 def mass_per_flux(redshift: np.ndarray, distance: np.ndarray) -> np.ndarray:
     """Solar masses of H I for each Jy km/s in the rest frame, at luminosity distances in Mpc."""
     return SOLAR_MASSES * distance**2 * HI_HZ / (1 + redshift) / LIGHT_KMS
+
+
+def jansky(unit: u.UnitBase, frequency: np.ndarray) -> np.ndarray:
+    """The Jy in one `unit` of flux density, or of brightness temperature times solid angle; otherwise NaN."""
+    if unit.is_equivalent(u.K * u.sr):
+        at_1_hz = u.K.to(u.Jy / u.sr, equivalencies=u.brightness_temperature(1 * u.Hz))
+        return unit.to(u.K * u.sr) * at_1_hz * frequency**2
+    return np.full(np.shape(frequency), unit.to(u.Jy) if unit.is_equivalent(u.Jy) else np.nan)

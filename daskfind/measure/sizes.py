@@ -3,8 +3,50 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from daskfind.core.arrays import Columns
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.io.cube import Axes
+
+RESOLVED = 0.5
+"""A source has an angle and an inclination if its major axis is above this many beams, and above √(`NOISY` / S/N)."""
+NOISY = 8.0
+"""Noise alone makes about one point source in twenty seem that large."""
+
+
+def deconvolved(
+    axes: Axes, moments: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray, snr: np.ndarray
+) -> Columns:
+    """The sizes and orientations of Gaussians on the sky, without the beam.
+
+    Parameters
+    ----------
+    axes : Axes
+        Of a cube with sky coordinates and a beam.
+    moments : ndarray of shape (n, 2, 2)
+        The Gaussians' covariance along x and y, in pixels².
+    x, y, z, snr : ndarray of shape (n,)
+        Their centres in pixels, and their signal-to-noise ratios.
+
+    Returns
+    -------
+    dict of ndarray
+        `size_maj` and `size_min`, the FWHM in arcsec, which is 0 along an axis that is no wider than the beam; `pa` in
+        degrees east of north, from 0 to 180; and `inclination`, that of a thin round disc in degrees. The last two are
+        NaN for a source that is not resolved.
+    """
+    steps, beam = sky_steps(axes, x, y, z), beam_covariance(axes, z)
+    (ee, en), (_, nn) = np.moveaxis(steps @ (moments - beam) @ steps.swapaxes(1, 2), 0, 2)
+    mean, contrast = (ee + nn) / 2, np.hypot((nn - ee) / 2, en)
+    major, minor = np.sqrt(np.maximum([mean + contrast, mean - contrast], 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        in_beams = major / np.sqrt(np.sqrt(np.linalg.det(steps @ beam @ steps.swapaxes(1, 2))))
+        known = np.where(in_beams > np.fmax(RESOLVED, np.sqrt(NOISY / snr)), 1, np.nan)
+        return {
+            "size_maj": FWHM_PER_SIGMA * major,
+            "size_min": FWHM_PER_SIGMA * minor,
+            "pa": np.degrees(np.arctan2(2 * en, nn - ee)) / 2 % 180 * known,
+            "inclination": np.degrees(np.arccos(minor / major)) * known,
+        }
 
 
 def sky_steps(axes: Axes, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> np.ndarray:
