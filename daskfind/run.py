@@ -16,12 +16,12 @@ from daskfind.core.lazy import lazy_array
 from daskfind.core.mask import Mask, Sources
 from daskfind.core.stored import Stored
 from daskfind.core.summary import html_summary
-from daskfind.core.window import Grid, triple
+from daskfind.core.window import Grid, Triple, triple
 from daskfind.detect import Blocks, Finder, Kernel, Split
 from daskfind.execution.budget import Budget
 from daskfind.execution.folder import RunFolder
 from daskfind.execution.workspace import Workspace
-from daskfind.io.cube import Cube, open_cube
+from daskfind.io.cube import Axes, Cube, open_cube
 from daskfind.merge import Candidates
 from daskfind.pipeline import Plan
 from daskfind.prepare import Prepared
@@ -69,7 +69,7 @@ class Run:
             "catalogue": plan.work.keep("catalogue", {"catalogue": catalogue.as_array()}),
         }
         signs = sum(np.bincount(rows["f_sum"] > 0, minlength=2) for rows in rated.candidates)
-        cube = plan.cube.path
+        cube, axes = plan.cube.path, plan[Prepared].measured.axes
         assert cube is not None
         results = {
             "cube": cube.name if cube.parent.samefile(folder.work) else str(cube),  # its own copy moves with the folder
@@ -83,6 +83,7 @@ class Run:
             "candidates": np.asarray(signs).tolist(),
             "meta": dict(catalogue.meta),
             "notes": plan.notes,
+            "header": [axes.cards, None if axes.beams is None else axes.beams.tolist()],
             "columns": {c.name: [c.unit and str(c.unit), c.description, dict(c.meta)] for c in catalogue.itercols()},
         }
         folder.update(results=results)
@@ -150,6 +151,25 @@ class Run:
         return self.plan[Prepared].measured
 
     @cached_property
+    def axes(self) -> Axes:
+        """The coordinates and the beam of what was searched. Only a run of format 1 needs its cube for them."""
+        if "header" not in self._results:
+            return self.cube.axes
+        cards, beams = self._results["header"]
+        return Axes(cards, None if beams is None else np.array(beams))
+
+    @property
+    def shape(self) -> Triple:
+        """The voxels (z, y, x) that were searched."""
+        return triple(self._results["grid"][0])
+
+    @property
+    def origin(self) -> Triple:
+        """The pixel (z, y, x) that the catalogue gives to the first voxel of the mask."""
+        region = self.config.input.region if self.config.measure.offset else ()
+        return triple(region[::2] or (0, 0, 0))
+
+    @cached_property
     def rated(self) -> Rated:
         """The candidates with their reliabilities."""
         model, settings = self._stored("model") if "model" in self._results["stored"] else None, self.config.reliability
@@ -212,9 +232,7 @@ class Run:
     @property
     def listing(self) -> Listing:
         """The candidates as users see them, a partition at a time."""
-        # The catalogue's pixels may count from the corner of the file, where those of the mask count from the region's.
-        region = self.config.input.region if self.config.measure.offset else ()
-        return Listing(self._candidates, self._stored("rel"), self._stored("sources"), triple(region[::2] or (0, 0, 0)))
+        return Listing(self._candidates, self._stored("rel"), self._stored("sources"), self.origin)
 
     @property
     def _candidates(self) -> Candidates:

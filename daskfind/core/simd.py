@@ -131,11 +131,11 @@ def keep(_: Any, vector: Any, word: Any) -> Any:
 
 @intrinsic
 def tagged(_: Any, vector: Any, tag: Any) -> Any:
-    """Each value with `tag` in place of its lowest byte."""
+    """Each value with `tag` in place of its lowest nine bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         words = ir.VectorType(_INT, LANES)
-        rest = builder.and_(builder.bitcast(args[0], words), words([~0xFF] * LANES))
+        rest = builder.and_(builder.bitcast(args[0], words), words([~0x1FF] * LANES))
         return builder.bitcast(builder.or_(rest, _repeated(builder, args[1])), _VECTOR)
 
     return _lanes(vector, types.int32), generate

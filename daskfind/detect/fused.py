@@ -10,6 +10,7 @@ from daskfind.core.simd import LANES
 from daskfind.core.window import Window
 from daskfind.detect import bits
 from daskfind.detect.clip import clip
+from daskfind.detect.kernels import Kernel
 from daskfind.detect.replacement import replace, replace_smoothed, restore
 from daskfind.detect.smooth import SLAB_VOXELS, read_padded, smooth_sky
 from daskfind.detect.steps import Found, Search, Step
@@ -52,7 +53,9 @@ class _Block:
         if len(weights) == 1 and replacement is not None:
             return self.apply_unsmoothed(places, steps, replacement)
         deepest = max(step.kernel.reach[0] for step in steps)
-        smoothed = self.smooth(weights, replacement, self.search.around(self.core, places[0]).grown((deepest, 0, 0)))
+        smoothed = self.smooth(
+            steps[0].kernel, replacement, self.search.around(self.core, places[0]).grown((deepest, 0, 0))
+        )
         if replacement is None and not steps[0].is_local:
             return self.clip(smoothed, steps, places[0])
         replaced = self.mask.copy()
@@ -71,14 +74,16 @@ class _Block:
         for changes in undo:
             restore(data, *changes)
 
-    def smooth(self, weights: np.ndarray, replacement: float | None, region: Window) -> np.ndarray:
-        if len(weights) == 1:
+    def smooth(self, kernel: Kernel, replacement: float | None, region: Window) -> np.ndarray:
+        """The data under a sky kernel, in the rows at which it is evaluated."""
+        if len(kernel.weights) == 1:
             return self.data
-        smoothed, ((first, last), rows, words) = scratch("smoothed", self.data.shape), self.spans(region)
-        data, out = self.data[first:last], smoothed[first:last]
+        (nz, ny, nx), stride, top = self.data.shape, kernel.stride, self.top(kernel)
+        smoothed, ((first, last), rows, words) = scratch("smoothed", (nz, -(-ny // stride), nx)), self.spans(region)
+        data, out, skipped = self.data[first:last], smoothed[first:last], (rows[0] - top) // stride
         masked = bits.occupied(self.mask[first:last] if replacement is not None else self.mask[:0])
         originals = replace(data.ravel(), *masked, replacement or 0.0)
-        smooth_sky(data, weights, (*rows, 1), words, out, rows[0])
+        smooth_sky(data, kernel.weights, (top + skipped * stride, rows[1], stride), words, out, skipped)
         restore(data.ravel(), *masked, originals)
         return smoothed
 
@@ -86,7 +91,11 @@ class _Block:
         """Clip only the region that later steps still need, which shrinks towards the core."""
         region = self.spans(self.search.around(self.core, place))
         steps = sorted(steps, key=lambda step: step.kernel.width)
-        clip(smoothed, region, steps, self.noise(steps), self.valid, self.mask, self.peaks)
+        clip(smoothed, self.top(steps[0].kernel), region, steps, self.noise(steps), self.valid, self.mask, self.peaks)
+
+    def top(self, kernel: Kernel) -> int:
+        """The first row of the window at which a kernel is evaluated."""
+        return -self.window.start[1] % kernel.stride
 
     def noise(self, steps: Sequence[Step]) -> np.ndarray:
         if not steps[0].is_local:

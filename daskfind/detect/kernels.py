@@ -22,23 +22,27 @@ PASS_HALO = (48, 40, 40)
 
 @dataclass(frozen=True)
 class Kernel:
-    """A Gaussian of FWHM `fwhm` pixels on the sky, times a boxcar of `width` channels."""
+    """A Gaussian of FWHM `fwhm` pixels on the sky, times a boxcar of `width` channels.
+
+    It is evaluated at every `stride`-th row of the cube, and that value stands for the rows up to the next.
+    """
 
     fwhm: float = 0.0
     width: int = 1
     boxes: bool = False
+    stride: int = 1
 
     @cached_property
     def weights(self) -> np.ndarray:
         """The sky weights along y and along x: symmetric, of odd length, summing to 1."""
         sigma = self.fwhm / FWHM_PER_SIGMA
-        weights = _repeated_boxcar(sigma) if self.boxes else _gaussian(sigma)
+        weights = _repeated_boxcar(sigma) if self.boxes else _gaussian(sigma, 4 if self.stride == 1 else 3)
         return (weights / weights.sum()).astype(np.float32)
 
     @cached_property
     def reach(self) -> Triple:
         """How far the kernel looks from its centre. An even boxcar has its extra channel below, as in SciPy."""
-        return self.width // 2, len(self.weights) // 2, len(self.weights) // 2
+        return self.width // 2, len(self.weights) // 2 + self.stride - 1, len(self.weights) // 2
 
     def damping(self, size: int) -> np.ndarray:
         """The share of the noise that is left at each of `size` pixels if every boxcar in turn stops at the edges."""
@@ -50,8 +54,8 @@ class Kernel:
         return (share * share[::-1]).astype(np.float32)
 
 
-def _gaussian(sigma: float) -> np.ndarray:
-    radius = int(4 * sigma + 0.5)
+def _gaussian(sigma: float, reach: float) -> np.ndarray:
+    radius = int(reach * sigma + 0.5)
     return np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2) if radius else np.ones(1)
 
 

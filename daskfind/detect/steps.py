@@ -11,8 +11,12 @@ from daskfind.detect.kernels import Kernel, halo_of
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise import Field
 
-KERNEL_BITS = 0xFF
-"""A voxel's peak is its highest |S/N| as the bits of a float32, of which these hold that kernel's number instead."""
+KERNEL_BITS, NEGATIVE_BIT = 0xFF, 0x100
+"""A voxel's peak is its highest |S/N| as the bits of a float32, of which these hold that kernel's number and sign."""
+TAG_BITS = KERNEL_BITS | NEGATIVE_BIT
+LEAN = 0.5
+"""The most that the sums over a `balanced` boxcar's two halves may differ, as a share of the whole. From 0.41 on, a
+boxcar of half the width has the higher S/N, so no line loses its best kernel."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Step:
     replacement: float | None = None
     """The absolute value that voxels detected by earlier steps take before smoothing."""
     field: Field | None = None
+    balanced: bool = False
+    """Keep a voxel only if the channels on both sides of it hold flux, so that no mask outgrows its line."""
 
     @property
     def is_local(self) -> bool:

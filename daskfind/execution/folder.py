@@ -30,9 +30,14 @@ class RunFolder:
     out: Path
     name: str
 
+    @staticmethod
+    def names(out: Path) -> list[str]:
+        """The cubes that have been searched into a folder."""
+        return sorted(path.parent.name for path in (out / HIDDEN).glob("*/run.json"))
+
     @classmethod
     def existing(cls, out: Path, name: str | None = None) -> RunFolder:
-        names = sorted(path.parent.name for path in (out / HIDDEN).glob("*/run.json"))
+        names = cls.names(out)
         if name is None and len(names) > 1:
             raise DaskfindError(f"{out} holds several runs; name one of {', '.join(names)}")
         if not names or name not in (None, *names):

@@ -14,7 +14,7 @@ from daskfind.core.lazy import lazy_frame
 from daskfind.core.mask import BOUNDS, extents
 from daskfind.core.stored import Arrays, Stored
 from daskfind.detect import Finder, Kernel
-from daskfind.detect.steps import KERNEL_BITS
+from daskfind.detect.steps import KERNEL_BITS, TAG_BITS
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
 from daskfind.merge.seams import Merged
@@ -91,7 +91,7 @@ def _describe(sums: np.ndarray, finder: Finder) -> Columns:
     }
     if finder.has_peaks:
         number = sums["peak"] & KERNEL_BITS
-        columns["peak_snr"] = (sums["peak"] - number).view(np.float32).astype(np.float64)
+        columns["peak_snr"] = (sums["peak"] & ~np.uint32(TAG_BITS)).view(np.float32).astype(np.float64)
         columns["peak_at"] = sums["peak_at"]
         columns["kernel_xy"] = np.array([*(kernel.fwhm for kernel in finder.kernels), 0])[number]
         columns["kernel_z"] = np.array([*(kernel.width for kernel in finder.kernels), 1])[number]

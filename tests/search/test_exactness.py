@@ -47,13 +47,13 @@ def cubes(draw):
 
 def whole_array_mask(data, finder):
     """The mask, or None where a voxel lies within rounding of a threshold."""
-    config, levels, mask = finder.config, finder.levels, np.zeros(data.shape, bool)
-    steps = [(k, config.detect.threshold * levels.smoothed_rms(n), True) for n, k in enumerate(finder.kernels)]
-    steps += [(Kernel(), config.threshold.value * levels.plain_rms, False)] * config.threshold.enable
+    levels, mask = finder.levels, np.zeros(data.shape, bool)
+    steps = [(k, finder.detect.threshold * levels.smoothed_rms(n), True) for n, k in enumerate(finder.kernels)]
+    steps += [(Kernel(), finder.plain.value * levels.plain_rms, False)] * finder.plain.enable
     for kernel, limit, replacing in steps:
         cube = np.nan_to_num(data).astype(float)
-        if replacing and config.detect.replacement is not None:
-            cube[mask] = np.copysign(config.detect.replacement * levels.rms, cube[mask])
+        if replacing and finder.detect.replacement is not None:
+            cube[mask] = np.copysign(finder.detect.replacement * levels.rms, cube[mask])
         if kernel.boxes:
             for axis in (1, 2):
                 cube = ndimage.correlate1d(cube, kernel.weights, axis, mode="constant")
@@ -63,9 +63,9 @@ def whole_array_mask(data, finder):
         if np.any(abs(cube - limit) < 2e-6 * limit):
             return None
         mask |= (cube > limit) & ~np.isnan(data)
-    if config.detect.opening:
+    if finder.detect.opening:
         mask = ndimage.binary_opening(mask, np.ones((3, 3, 3)))
-    return mask & (data >= 0) if config.link.positivity else mask
+    return mask & (data >= 0) if finder.positivity else mask
 
 
 def whole_array_labels(mask, link):
