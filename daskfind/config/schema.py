@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from daskfind.config.output import Measure, Output
-from daskfind.config.prepare import Continuum, Flag, Input, Ripple, Scale
+from daskfind.config.prepare import Absorption, Continuum, Flag, Flaws, Input, Ripple, Scale
 from daskfind.config.presets import DEFAULT_PRESET, PLAIN, PRESETS
 from daskfind.config.refine import Apertures, Dilate
 from daskfind.config.search import MIN_THRESHOLD, Detect, Filter, Link, Reliability, Select, Threshold
@@ -26,6 +26,7 @@ class Config(Section):
 
     input: Input = Field(default_factory=Input)
     flag: Flag = Field(default_factory=Flag)
+    flaws: Flaws = Field(default_factory=Flaws)
     continuum: Continuum = Field(default_factory=Continuum)
     scale: Scale = Field(default_factory=Scale)
     ripple: Ripple = Field(default_factory=Ripple)
@@ -33,6 +34,7 @@ class Config(Section):
     threshold: Threshold = Field(default_factory=Threshold)
     link: Link = Field(default_factory=Link)
     filter: Filter = Field(default_factory=Filter)
+    absorption: Absorption = Field(default_factory=Absorption)
     reliability: Reliability = Field(default_factory=Reliability)
     select: Select = Field(default_factory=Select)
     apertures: Apertures = Field(default_factory=Apertures)
