@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt
 
 from daskfind.config.section import File, Many, Section
 
-Format = Literal["xml", "fits", "ecsv", "csv", "parquet", "txt", "sql"]
+Format = Literal["xml", "fits", "ecsv", "csv", "parquet", "txt", "sql", "tex", "mrt"]
 
 
 class Measure(Section):
@@ -28,7 +28,9 @@ class Output(Section):
     name: Annotated[str, Field(max_length=160, pattern=r"^[^/\\\x00-\x1f]+$")] | None = None
     """Start the files' names with this instead of B."""
     formats: Many[Format] = ("xml",)
-    """Formats of the catalogue, B_cat.*. `xml` is a VOTable, and `txt` is SoFiA's fixed-width table."""
+    """Formats of B_cat.*: `xml` is a VOTable, `txt` SoFiA's table, `tex` LaTeX, and `mrt` the CDS's format."""
+    dialect: Literal["standard", "sofia"] = "standard"
+    """With `sofia`, files keep three spellings of SoFiA's that break standards: `nan`, `v_app` and `Jy/beam*m/s`."""
     mask_zarr: bool = True
     """B_mask.zarr: source ids by voxel."""
     mask_fits: bool = False
@@ -46,13 +48,15 @@ class Output(Section):
     flags: bool = False
     """B_flags.log: the channels and pixels that were flagged automatically."""
     cubelets: bool = False
-    """B_cubelets/: the cube, mask, maps, position-velocity slice and spectrum of each source."""
+    """B_cubelets/: the cube, mask, maps, position-velocity slices and spectrum of each source."""
+    slices: bool = True
+    """Give each cubelet its position-velocity slices."""
     margin_xy: NonNegativeInt = 10
     """Pixels around a source in its cubelet."""
     margin_z: NonNegativeInt = 10
     """Channels on each side of a source in its cubelet."""
     moment_threshold: float = 0.0
-    """A cubelet's moments 1 and 2 use the voxels above this many times the source's `rms`."""
+    """Moments 1 and 2 use the voxels above this many times their source's `rms`."""
     report: bool = True
     """B_report.html: the run at a glance."""
     report_pictures: NonNegativeInt | None = None

@@ -1,21 +1,27 @@
 """Moment maps, spectra and position-velocity slices as arrays, for files and figures alike."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import astropy.units as u
 import numpy as np
 
 from daskfind.config import Config
+from daskfind.config.physical import Physical
 from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, bounds, boxes
 from daskfind.core.window import Window
 from daskfind.io.cube import Cube
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.catalogue import pixel_origin
+from daskfind.measure.line import Line
 from daskfind.measure.patch import Patch, patches, strips
 
+MOMENT_COLUMNS = "rms", "f_sum"
+"""What moment maps need of a source, beside its id and its bounds."""
+_HI_COLUMN = 1.823e18  # atoms per cm² for each K km/s
 # Of one pixel: its sum, moment 0 and channels; then the flux above the threshold, its mean place and squared spread.
 _PIXEL = np.dtype([(name, float) for name in ("sum", "mom0", "chan", "weight", "mean", "squares")])
 
@@ -45,36 +51,79 @@ class Spectrum(NamedTuple):
 class Imager:
     """Makes pictures of a catalogue's sources from the cube that they were measured on, and their mask.
 
-    `units` has the unit of each map, of `cube` and `pv`, and of a spectrum's `spectral` and `f_sum`.
+    Parameters
+    ----------
+    cube : Cube
+        As `Run.cube` gives it.
+    mask : array of shape (z, y, x), or Mask
+        The source ids by voxel, such as `Run.mask`.
+    config : Config
+        The settings of the search, such as `Run.config`.
+
+    Attributes
+    ----------
+    units : dict
+        The unit of each map, of `cube` and `pv`, and of a spectrum's `spectral` and `f_sum`.
     """
 
-    def __init__(self, cube: Cube, mask: Mask, config: Config) -> None:
-        self.cube, self.mask, self.settings = cube, mask, config.output
+    def __init__(self, cube: Cube, mask: Any, config: Config) -> None:
+        self.cube, self.config, self.settings = cube, config, config.output
+        self.mask: Any = mask if isinstance(mask, Mask) else _ArrayMask(mask)
         self.origin = pixel_origin(cube, config.measure)
         self.calibration = calibration = Calibration(cube.axes, cube.shape[0], config.measure)
         voxel, spectral = calibration.units["voxel"], calibration.units["spectral"]
-        self.units = dict.fromkeys(["cube", "pv"], voxel) | dict.fromkeys(["mom1", "mom2", "spectral"], spectral)
-        self.units |= {"mom0": voxel * spectral, "f_sum": calibration.units["density"]}
+        self.units = dict.fromkeys(["cube", "pv", "pv_min"], voxel) | dict.fromkeys(
+            ["mom1", "mom2", "spectral"], spectral
+        )
+        self.units |= {"mom0": voxel * spectral, "f_sum": calibration.units["density"], "nhi": u.cm**-2}
         # Moment 0 is per the header's one beam, also where each channel has its own.
         beams = calibration.header_beam_area / calibration.beam_area if u.beam in voxel.bases else 1
         self._steps = calibration.step * beams
 
+    @classmethod
+    def of(cls, run: Any) -> Imager:
+        """The imager of a finished search, from `find` or `open_run`."""
+        return cls(run.cube, run.sources.mask, run.config)
+
     def cubelets(self, sources: Any) -> Iterator[Cubelet]:
-        """The surroundings of some rows of the catalogue."""
+        """The surroundings of some rows of the catalogue, in their order."""
         margin = self.settings.margin_z, self.settings.margin_xy, self.settings.margin_xy
         windows = [self.box(source).grown(margin) for source in sources]
         return map(partial(Cubelet, self), sources, self.patches(windows), strict=False)
 
     def field(self, catalogue: Any, window: Window | None = None) -> Maps:
-        """The maps of all sources, over a window of the cube or all of it. Only their boxes are read."""
+        """The maps of all sources, over a window of the cube or all of it. Only their boxes are read.
+
+        Where a source lies alone, these are the maps of its cubelet. `snr` is left blank.
+        """
         window = window or Window.whole(self.cube.shape)
-        sources, y0 = boxes(catalogue), window.start[1] + self.origin[1]
+        sources, y0 = boxes(catalogue, *MOMENT_COLUMNS), window.start[1] + self.origin[1]
         pixels = np.zeros(window.shape[1:], _PIXEL)
         near = sources[(sources["y_max"] >= y0) & (sources["y_min"] < y0 + window.shape[1])]
-        parts = {int(source["id"]): part for source in near if (part := self.box(source) & window).size}
-        for label, patch in zip(parts, self.patches(list(parts.values())), strict=True):
-            self.add_moments(patch, label, 0.0, pixels, window)
+        parts = [(source, part) for source in near if (part := self.box(source) & window).size]
+        for (source, _), patch in zip(parts, self.patches([part for _, part in parts]), strict=True):
+            self.add_moments(patch, source, pixels, window)
         return _maps(pixels, np.nan)
+
+    @cached_property
+    def column_factors(self) -> np.ndarray | None:
+        """For each channel, the H I column density in cm⁻² of one unit of moment 0.
+
+        None unless the line is H I and the voxels convert to a brightness temperature T. The gas is taken to be
+        optically thin: N = 1.823e18 (1 + z) ∫ T dv, with v in km/s in the source's frame (Meyer et al. 2017).
+        """
+        axes, voxel, z = self.cube.axes, self.units["cube"], np.arange(self.cube.shape[0])
+        if not (line := Line.of(axes, Physical())).is_hi:
+            return None
+        brightness = np.ones(len(z)) * voxel
+        if axes.pixel_size is not None and u.pix in voxel.bases:
+            brightness = brightness * u.pix / axes.pixel_size**2
+        elif axes.pixel_size is not None and u.beam in voxel.bases and axes.beam:
+            brightness = brightness * u.beam / (self.calibration.header_beam_area * axes.pixel_size**2)
+        if not brightness.unit.is_equivalent((u.K, u.Jy / u.sr)):
+            return None
+        kelvin = brightness.to_value(u.K, u.brightness_temperature(line.frequency(z) * u.Hz))
+        return _HI_COLUMN * (1 + line.redshift(z)) * kelvin * line.channel_kms(z) / self.calibration.step
 
     def box(self, source: Any) -> Window:
         """A source's bounding box in the cube."""
@@ -83,13 +132,24 @@ class Imager:
     def patches(self, windows: Sequence[Window]) -> Iterator[Patch]:
         return patches(self.cube, self.mask, windows, self.calibration.scale)
 
-    def add_moments(self, patch: Patch, label: int, threshold: float, pixels: np.ndarray, window: Window) -> None:
-        """Add one source to `pixels`, which covers `window` on the sky."""
+    def add_moments(self, patch: Patch, source: Any, pixels: np.ndarray, window: Window) -> None:
+        """Add one source to `pixels`, which covers `window` on the sky. This is the one rule of all moment maps."""
+        rms = float(source["rms"])
+        threshold = self.settings.moment_threshold * rms if rms > 0 else 0.0
+        sign = -1.0 if "f_sum" in source.dtype.names and source["f_sum"] < 0 else 1.0
         for piece in patch.columns():
             z, (_, y, x) = piece.window.slices[0], piece.window.start
             corner = y - window.start[1], x - window.start[2]
             spectral, steps = self.calibration.spectral[z], self._steps[z]
-            _add_moments(piece.data, piece.labels, label, threshold, spectral, steps, corner, pixels)
+            _add_moments(piece.data, piece.labels, int(source["id"]), sign, threshold, spectral, steps, corner, pixels)
+
+
+@dataclass(frozen=True)
+class _ArrayMask:
+    ids: Any
+
+    def read(self, window: Window) -> np.ndarray:
+        return np.asarray(self.ids[window.slices], np.int32)
 
 
 class Cubelet:
@@ -100,18 +160,24 @@ class Cubelet:
         self.patch, self.window = patch, patch.window
 
     def maps(self) -> Maps:
+        """The moment maps of this source alone."""
         return Maps(*map(np.concatenate, zip(*self.map_strips(), strict=True)))
 
     def map_strips(self) -> Iterator[Maps]:
         """The same maps, some rows at a time."""
-        rms = float(self.source["rms"])
-        threshold = self.imager.settings.moment_threshold * rms if rms > 0 else 0.0
         for strip in strips(self.window.shape):
             window = strip.shifted(self.window.start)
             patch = self.patch if window == self.window else next(self.imager.patches([window]))
             pixels = np.zeros(window.shape[1:], _PIXEL)
-            self.imager.add_moments(patch, self.label, threshold, pixels, window)
-            yield _maps(pixels, rms)
+            self.imager.add_moments(patch, self.source, pixels, window)
+            yield _maps(pixels, float(self.source["rms"]))
+
+    def column_density(self, mom0: np.ndarray) -> np.ndarray | None:
+        """This source's moment 0 as atoms of H I per cm²; None if the cube does not allow it."""
+        if (factors := self.imager.column_factors) is None:
+            return None
+        channel = self.source["z"] - self.imager.origin[0]
+        return mom0 * np.float32(np.interp(channel, np.arange(len(factors)), factors))
 
     def spectrum(self, *, aperture: bool = False) -> Spectrum:
         """Summed in the mask; or, with `aperture`, over the mask's outline on the sky in every channel."""
@@ -142,22 +208,32 @@ class Cubelet:
             _add_channels(piece.data, edges - z, corner, step, sums, counts)
         return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
 
-    def pv(self) -> np.ndarray:
-        """The cut along `kin_pa`; shape (z, offset), in steps of one pixel, with the centroid in the middle."""
-        reach, angle = max(self.window.shape[1:]) // 2, np.radians(self.source["kin_pa"])
+    def pv(self, *, minor: bool = False, mask: bool = False) -> np.ndarray:
+        """The position-velocity slice; shape (z, offset), in steps of one pixel, with the centroid in the middle.
+
+        Parameters
+        ----------
+        minor : bool
+            Cut at right angles to `kin_pa` rather than along it.
+        mask : bool
+            Cut through the mask rather than the cube. The result is true where it is mostly this source's.
+        """
+        reach, angle = max(self.window.shape[1:]) // 2, np.radians(self.source["kin_pa"] + 90 * minor)
         offset = np.arange(-reach, reach + 1)
         y = self.source["y"] - self.imager.origin[1] + offset * np.cos(angle)
         x = self.source["x"] - self.imager.origin[2] - offset * np.sin(angle)
         # The four pixels around each point, and their bilinear weights.
         j, i = np.add.outer((0, 0, 1, 1), np.floor(y)), np.add.outer((0, 1, 0, 1), np.floor(x))
         weights = (1 - abs(j - y)) * (1 - abs(i - x))
-        corners = np.full((self.window.shape[0], *weights.shape), np.nan, np.float32)
+        corners = np.full((self.window.shape[0], *weights.shape), 0 if mask else np.nan, np.float32)
         for piece in self.patch.columns():
             (_, y0, x0), (_, y1, x1) = piece.window.start, piece.window.stop
             held = (j >= y0) & (j < y1) & (i >= x0) & (i < x1)
-            corners[:, held] = piece.data[:, j[held].astype(int) - y0, i[held].astype(int) - x0]
+            index = slice(None), j[held].astype(int) - y0, i[held].astype(int) - x0
+            corners[:, held] = piece.labels[index] == self.label if mask else piece.data[index]
         corners[:, weights == 0] = 0
-        return (corners * weights.astype(np.float32)).sum(axis=1)
+        cut = (corners * weights.astype(np.float32)).sum(axis=1)
+        return cut >= 0.5 if mask else cut
 
 
 def _maps(pixels: np.ndarray, rms: float) -> Maps:
@@ -176,6 +252,7 @@ def _add_moments(
     data: np.ndarray,
     labels: np.ndarray,
     label: int,
+    sign: float,
     threshold: float,
     spectral: np.ndarray,
     steps: np.ndarray,
@@ -187,10 +264,11 @@ def _add_moments(
             for x in range(data.shape[2]):
                 if labels[z, y, x] != label or np.isnan(data[z, y, x]):
                     continue
-                f, pixel = data[z, y, x], pixels[y + corner[0], x + corner[1]]
+                f, pixel = np.float64(data[z, y, x]), pixels[y + corner[0], x + corner[1]]
                 pixel["sum"] += f
                 pixel["mom0"] += f * steps[z]
                 pixel["chan"] += 1
+                f *= sign
                 if f > threshold and pixel["weight"] + f != 0:  # Welford's update: frequencies would swamp plain sums
                     pixel["weight"] += f
                     offset = spectral[z] - pixel["mean"]

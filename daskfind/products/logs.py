@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from daskfind.core.window import Triple, Window
 from daskfind.prepare import Prepared
 from daskfind.prepare.noise import Field
-from daskfind.products.catalogue import CREATOR
+from daskfind.products.text import CREATOR
 
 
 def noise_lines(noise: Field, channels: int, origin: Triple) -> Iterator[str]:

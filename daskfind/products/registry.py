@@ -14,8 +14,9 @@ from daskfind.merge import Merged
 from daskfind.prepare import Prepared
 from daskfind.products import images, logs
 from daskfind.products.candidates import write_candidates
-from daskfind.products.catalogue import unit_text, write_catalogue, write_lines
+from daskfind.products.catalogue import write_catalogue
 from daskfind.products.cubelets import write_cubelets
+from daskfind.products.text import unit_text, write_lines
 from daskfind.products.zarr_mask import write_zarr_mask
 from daskfind.run import Run
 lazy from daskfind.report import write_report
@@ -71,10 +72,6 @@ def write_products(run: Run, *, replace: bool) -> None:
                 product.write(run, *(hidden / name for name in names))
 
 
-def _imager(run: Run) -> Imager:
-    return Imager(run.cube, run.sources.mask, run.config)
-
-
 def _catalogue(run: Run, path: Path) -> None:
     write_catalogue(path, run.catalogue, run.cube.axes, run.config)
 
@@ -88,7 +85,7 @@ def _fits_mask(run: Run, path: Path) -> None:
 
 
 def _sky_mask(run: Run, path: Path) -> None:
-    images.write_sky_mask(run.plan.work, path, _imager(run))
+    images.write_sky_mask(run.plan.work, path, Imager.of(run))
 
 
 def _raw_mask(run: Run, path: Path) -> None:
@@ -96,11 +93,11 @@ def _raw_mask(run: Run, path: Path) -> None:
 
 
 def _moments(run: Run, *paths: Path) -> None:
-    images.write_maps(run.plan.work, dict(zip(images.FIELD_MAPS, paths, strict=True)), _imager(run), run.catalogue)
+    images.write_maps(run.plan.work, dict(zip(images.FIELD_MAPS, paths, strict=True)), Imager.of(run), run.catalogue)
 
 
 def _cubelets(run: Run, path: Path) -> None:
-    write_cubelets(run.plan.work, path, run.name, _imager(run), run.catalogue)
+    write_cubelets(run.plan.work, path, run.name, Imager.of(run), run.catalogue)
 
 
 def _filtered(run: Run, path: Path) -> None:
@@ -112,7 +109,7 @@ def _filtered(run: Run, path: Path) -> None:
 def _noise_spectrum(run: Run, path: Path) -> None:
     noise = run.plan[Prepared].noise
     assert noise
-    write_lines(path, logs.noise_lines(noise, run.cube.shape[0], _imager(run).origin))
+    write_lines(path, logs.noise_lines(noise, run.cube.shape[0], Imager.of(run).origin))
 
 
 def _noise_cube(run: Run, path: Path) -> None:
@@ -123,7 +120,7 @@ def _noise_cube(run: Run, path: Path) -> None:
 
 
 def _flags(run: Run, path: Path) -> None:
-    write_lines(path, logs.flag_lines(run.plan[Prepared], _imager(run).origin))
+    write_lines(path, logs.flag_lines(run.plan[Prepared], Imager.of(run).origin))
 
 
 def _candidates(run: Run, path: Path) -> None:

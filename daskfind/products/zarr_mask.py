@@ -1,4 +1,7 @@
-"""The mask as a Zarr array. Tasks write their own chunks, and none where there is no source."""
+"""The mask as a Zarr array. Tasks write their own chunks, and none where there is no source.
+
+The zarr library is not used: importing it takes 0.12 s of CPU, which is a tenth of the search of a small cube.
+"""
 
 import json
 from functools import partial
@@ -6,7 +9,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from daskfind.core.files import atomic
 from daskfind.core.mask import Mask, paint
 from daskfind.core.window import Grid, Window, triple
 from daskfind.execution.workspace import Workspace
@@ -32,10 +34,9 @@ def write_zarr_mask(work: Workspace, path: Path, mask: Mask, axes: Axes) -> None
         "dimension_names": ["z", "y", "x"],
         "attributes": {"header": _mask_cards(axes)},
     }
-    with atomic(path) as folder:
-        folder.mkdir()
-        work.map("mask.zarr", partial(_write_row, folder, mask, grid), range(len(grid) // grid.counts[2]))
-        (folder / "zarr.json").write_text(json.dumps(metadata, indent=1))
+    path.mkdir()
+    work.map("mask.zarr", partial(_write_row, path, mask, grid), range(len(grid) // grid.counts[2]))
+    (path / "zarr.json").write_text(json.dumps(metadata, indent=1))
 
 
 def _mask_cards(axes: Axes) -> str:

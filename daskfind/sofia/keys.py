@@ -96,6 +96,7 @@ KEYS = {
     "reliability.tolerance": Key(0.05, "reliability.tolerance"),
     "reliability.catalog": Key("", "reliability.exclude"),
     "reliability.plot": Key(True, "output.plots"),
+    "reliability.plotExtra": Key(False),
     "reliability.debug": Key(False),
     "filter.minSNR": Key(0.0),
     "filter.minPixels": Key(0),
@@ -122,7 +123,7 @@ KEYS = {
     "output.writeRawMask": Key(False, "output.mask_raw"),
     "output.writeMoments": Key(False, "output.moments"),
     "output.writeCubelets": Key(False, "output.cubelets"),
-    "output.writePV": Key(True),
+    "output.writePV": Key(True, "output.slices"),
     "output.writeDiagnosticPlot": Key(False, "output.report"),
     "output.writeKarma": Key(False),
     "output.writeLogFile": Key(False),
@@ -140,3 +141,12 @@ ALIASES = {
     "dilation.iterations": ("dilation.iterationsXY",),
 }
 """Keys of other versions, and those that they stand for."""
+
+NEWER = frozenset(
+    {name for name in (*KEYS, *ALIASES) if name.startswith(("filter.", "background.", "output.marginCubelets"))}
+    - {"output.marginCubelets"}
+    | {"reliability.plotExtra", "output.dataFormat", "output.writePV", "input.primaryBeam", "flag.cube"}
+)
+"""Keys that came with versions 2.6 and 2.7."""
+NEWER_MIN_SNR = 3.0
+"""Their default for `filter.minSNR`."""

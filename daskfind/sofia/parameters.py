@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from daskfind.core.errors import DaskfindError
-from daskfind.sofia.keys import ALIASES, KEYS
+from daskfind.sofia.keys import ALIASES, KEYS, NEWER, NEWER_MIN_SNR
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +19,14 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple
 
 
 def read_parameters(arguments: Iterable[str | os.PathLike]) -> dict[str, Any]:
-    """The values that files and `key=value` arguments give, by key. As in SoFiA, the last one counts."""
-    given, unknown = {}, []
+    """The values that files and `key=value` arguments give, by key. As in SoFiA, the last one counts.
+
+    Keys of SoFiA 2.6 or 2.7 bring the default of `filter.minSNR` with them, unless an older cut on S/N is given.
+    """
+    given, unknown, names = {}, [], set()
     for place, line in _lines(arguments):
         name, equals, text = (part.strip() for part in line.partition("="))
+        names.add(name.lower())
         if name.lower() not in _SPELLINGS:
             hints = "".join(f" (did you mean {hint}?)" for hint in difflib.get_close_matches(name, KEYS, 1, 0.8))
             unknown.append(f"{place}: {name[:60]!r} is no SoFiA parameter{hints}")
@@ -38,6 +42,8 @@ def read_parameters(arguments: Iterable[str | os.PathLike]) -> dict[str, Any]:
         raise DaskfindError(unknown[0])
     for fault in unknown:
         log.warning("warning: %s, and is ignored", fault)
+    if names & set(map(str.lower, NEWER)) and not {"reliability.minSNR", "reliability.fmin"} & given.keys():
+        given.setdefault("filter.minSNR", NEWER_MIN_SNR)
     return given
 
 

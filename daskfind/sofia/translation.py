@@ -25,6 +25,7 @@ ALWAYS = {
     "link.shape": "ellipsoid",
     "dilate.per_noise": True,
     "output.mask_zarr": False,
+    "output.dialect": "sofia",
 }
 FORMATS = {"output.writeCatXML": "xml", "output.writeCatASCII": "txt", "output.writeCatSQL": "sql"}
 WORDS = {"flag.auto": {"false": "none", "": "none", "true": "both"}, "fluxRange": {"both": "full"}}
@@ -74,7 +75,7 @@ def _refuse(par: Values) -> None:
     faults = {
         "input.data must name the cube": not par["input.data"],
         "spatFilter.enable is not supported: use rippleFilter, which replaced it": par["spatFilter.enable"],
-        "output.dataFormat is not supported: leave it empty": par["output.dataFormat"],
+        "output.dataFormat must be fits, or empty": par["output.dataFormat"].lower() not in ("", "fits"),
         "scfind.kernelsXY and scfind.kernelsZ each need a kernel; 0 is no smoothing": (
             par["scfind.enable"] and not (par["scfind.kernelsXY"] and par["scfind.kernelsZ"])
         ),
@@ -109,8 +110,7 @@ def _remark(par: Values, given: Values) -> None:
             rated and par["reliability.autoKernel"] and "reliability.iterations" in given
         ),
         "reliability.debug: the detections are in the file of candidates instead": rated and par["reliability.debug"],
-        "output.writePV = false: cubelets always have a position-velocity slice": cubelets
-        and not par["output.writePV"],
+        "reliability.plotExtra: no further plots are made": rated and par["reliability.plotExtra"],
         "output.marginAperSpec: no aperture spectra are written": cubelets and "output.marginAperSpec" in given,
         "output.writeKarma: no annotation file is written": par["output.writeKarma"],
         "output.writeLogFile: messages go to the terminal only": par["output.writeLogFile"],

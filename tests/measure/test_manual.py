@@ -19,6 +19,6 @@ def test_the_manual_has_every_column_flag_and_file():
     expected += [
         f"| `{name}` | {column.unit} | {column.description} |"
         for name, column in COLUMNS.items()
-        if not column.description.endswith("of the peak")
+        if not name.endswith("_peak")
     ]
     assert [line for line in expected if line not in MANUAL] == []

@@ -1,3 +1,5 @@
+import string
+
 import astropy.units as u
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
+from daskfind import open_cube
 from daskfind.measure import COLUMNS, Flag, patch
 from daskfind.measure.names import source_names
 from tests.measure.scenes import BEAM, BEAM_AREA, PIXEL, STEP, galaxies, header, scene
@@ -154,17 +157,27 @@ def test_a_field_across_ra_zero(tmp_path):
     assert [name[:14] for name in catalogue["name"]] == ["daskfind J0000", "daskfind J0000", "daskfind J2359"]
 
 
+def test_sources_on_one_line_of_sight_get_letters():
+    names = source_names("S", np.arange(29), np.array([1.0] * 28 + [2.0]), np.zeros(29), open_cube(DATA, header()).axes)
+    assert [name[21:] for name in names] == [*string.ascii_lowercase, "aa", "ab", ""]
+
+
+FINE = {"CDELT1": -0.01 / 3600, "CDELT2": 0.01 / 3600, "BMAJ": 0.04 / 3600, "BMIN": 0.04 / 3600}
+
+
 @pytest.mark.parametrize(
     ("prefix", "cards", "lon", "lat", "name"),
     [
         ("S", {}, 359.9999999, -0.99999999, "S J000000.00-010000.0"),
         ("S", {"EQUINOX": None, "EPOCH": 1950.0}, 15.0, 2.5, "S B010000.00+023000.0"),
         ("S", {"CTYPE1": "GLON-CAR", "CTYPE2": "GLAT-CAR"}, 7.25, -3.5, "S G007.2500-03.5000"),
+        ("S", FINE, 15.0000001, 2.5000001, "S J010000.0000+023000.000"),
+        ("S", FINE | {"CTYPE1": "GLON-CAR", "CTYPE2": "GLAT-CAR"}, 7.25, -3.5, "S G007.250000-03.500000"),
         ("WALLABY", {}, 15.004, -20.0002, "WALLABY J010000-200000"),
     ],
 )
-def test_names(tmp_path, prefix, cards, lon, lat, name):
-    axes = scene(tmp_path, DATA, LABELS, header(**cards)).prepared.measured.axes
+def test_names(prefix, cards, lon, lat, name):
+    axes = open_cube(DATA, header(**cards)).axes
     assert list(source_names(prefix, np.array([1]), np.array([lon]), np.array([lat]), axes)) == [name]
 
 

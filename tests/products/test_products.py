@@ -5,16 +5,20 @@ import numpy as np
 import pytest
 import zarr
 from astropy.io import ascii, fits
+from astropy.table import Table
 from astropy.wcs import WCS
 
+from daskfind.core.window import Window
 from daskfind.execution.workspace import Workspace
 from daskfind.measure import patch
+from daskfind.merge import Merged
 from daskfind.products import zarr_mask
+from daskfind.products.fitsfile import sparse_image
 from tests.measure.scenes import STEP, galaxies, header, scene
 
 DATA, LABELS = galaxies()
 SWITCHES = ["mask_fits", "mask_2d", "mask_raw", "moments", "filtered", "noise", "flags", "cubelets"]
-EVERYTHING = dict.fromkeys(SWITCHES, True) | {"formats": "xml fits ecsv csv parquet txt sql"}
+EVERYTHING = dict.fromkeys(SWITCHES, True) | {"formats": "xml fits ecsv csv parquet txt sql tex mrt"}
 
 
 def image(path):
@@ -47,14 +51,16 @@ def test_masks(found):
     np.testing.assert_array_equal(stored[:], LABELS)
     assert stored.nchunks_initialized == len(np.unique(np.argwhere(LABELS) // stored.chunks, axis=0))
     np.testing.assert_array_equal(image(found.folder / "B_mask.fits")[0], LABELS)
-    np.testing.assert_array_equal(image(found.folder / "B_mask-raw.fits")[0], LABELS > 0)
+    raw = image(found.folder / "B_mask-raw.fits")[0]
+    detected = found.plan(found.config)[0][Merged].mask.read(Window.whole(DATA.shape))
+    assert raw.any() and np.array_equal(raw, detected != 0)
     highest = np.take_along_axis(LABELS[::-1], np.argmax(LABELS[::-1] > 0, axis=0)[None], axis=0)[0]
     np.testing.assert_array_equal(image(found.folder / "B_mask-2d.fits")[0], highest)
 
 
 def test_field_maps(found):
     expected = found.imager.field(found.catalogue)
-    for kind, unit in {"mom0": "Jy/beam*Hz", "mom1": "Hz", "mom2": "Hz", "chan": None}.items():
+    for kind, unit in {"mom0": "beam-1 Jy*Hz", "mom1": "Hz", "mom2": "Hz", "chan": None}.items():
         values, cards = image(found.folder / f"B_{kind}.fits")
         np.testing.assert_array_equal(values, getattr(expected, kind))
         assert (cards.get("BUNIT"), WCS(cards).naxis) == (unit, 2)
@@ -88,6 +94,12 @@ def test_cubelets(found):
         pv, cards = image(found.folder / f"{stem}_pv.fits")
         np.testing.assert_array_equal(pv, cubelet.pv())
         np.testing.assert_allclose(WCS(cards).wcs_pix2world(pv.shape[1] // 2, centre[2], 0), [0, world[2]], 1e-12)
+        for kind in ("pv_min", "pv_mask", "pv_min_mask"):
+            expected = cubelet.pv(minor="min" in kind, mask="mask" in kind)
+            np.testing.assert_array_equal(image(found.folder / f"{stem}_{kind}.fits")[0], expected)
+        density, cards = image(found.folder / f"{stem}_nhi.fits")
+        np.testing.assert_array_equal(density, cubelet.column_density(cubelet.maps().mom0))
+        assert u.Unit(cards["BUNIT"], format="fits") == u.cm**-2
         spectrum = ascii.read(found.folder / f"{stem}_spec.txt")
         assert spectrum.meta["comments"][-2:] == ["chan freq f_sum n_pix", "- Hz Jy -"]
         assert spectrum.columns[2].sum() * STEP == pytest.approx(source["f_sum"])
@@ -134,7 +146,7 @@ def test_a_bare_header_gives_valid_files(tmp_path, labels):
     found = scene(tmp_path, DATA, labels, fits.Header({"OBJECT": "bare"}))
     found.write(**EVERYTHING)
     paths = [path for path in tmp_path.glob("**/B_*.fits") if path.name != "B_cat.fits"]
-    assert len(paths) == 8 + 8 * labels.max()
+    assert len(paths) == 8 + 11 * labels.max()
     assert all(image(path)[0].size for path in paths)
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "B_mask.zarr", mode="r")[:], labels)
 
@@ -144,14 +156,47 @@ def test_tasks_are_small_and_a_failed_one_leaves_no_product(tmp_path, monkeypatc
     found, run = scene(tmp_path, tmp_path / "cube.fits", LABELS), Workspace.map
 
     def fail(work, name, task, indices):
-        if task not in work.jobs:
+        if not work.local:
             assert len(pickle.dumps(task)) < 20_000
-            run(work, name, pickle.loads(pickle.dumps(task)), indices)
-            raise OSError("disk full")
+            task = pickle.loads(pickle.dumps(task))
         run(work, name, task, indices)
+        raise OSError("disk full")
 
     monkeypatch.setattr(Workspace, "map", fail)
-    for product in ("mask_zarr", "mask_fits", "mask_2d", "mask_raw", "moments", "filtered", "cubelets"):
+    for product in ("mask_zarr", "mask_fits", "mask_2d", "mask_raw", "filtered", "cubelets"):
         with pytest.raises(OSError, match="disk full"):
             found.write(**{"mask_zarr": False, product: True})
         assert {path.name for path in tmp_path.iterdir()} == {"cube.fits", ".daskfind", "B_cat.xml"}
+
+
+def test_only_one_process_can_write_an_image(tmp_path):
+    with sparse_image(tmp_path / "a.fits", (2**12, 2**12), "i4", "") as written:
+        written.write(2**23, np.int32(np.arange(2**20) == 5))
+        with pytest.raises(TypeError, match="pickle"):
+            pickle.dumps(written)
+    assert np.flatnonzero(image(tmp_path / "a.fits")[0]).tolist() == [2**23 + 5]
+    assert (tmp_path / "a.fits").stat().st_blocks * 512 < 2**20
+
+
+@pytest.mark.parametrize(
+    ("dialect", "column", "unit"), [("standard", "v_opt", "beam-1 Jy*m/s"), ("sofia", "v_app", "Jy/beam*m/s")]
+)
+def test_dialects(tmp_path, dialect, column, unit):
+    found = scene(tmp_path, DATA, LABELS, header(CTYPE3="VELO-HEL", CUNIT3="m/s", CRVAL3=1e7, CDELT3=4e3))
+    names = Table.read(found.write(cubelets=True, dialect=dialect)[0]).colnames
+    assert [name for name in names if name.startswith("v_")] == [column, f"{column}_peak"]
+    assert f"# chan {column} f_sum" in (tmp_path / "B_cubelets/B_1_spec.txt").read_text()
+    assert image(tmp_path / "B_cubelets/B_1_mom0.fits")[1]["BUNIT"] == unit
+    assert dialect == "sofia" or u.Unit(unit) == u.Jy / u.beam * u.m / u.s
+
+
+def test_cubelets_of_uneven_channels_have_their_own_frequencies(tmp_path):
+    frequencies = 1.4e9 + STEP * np.arange(40.0) + 1e7 * (np.arange(40) > 19)
+    table = fits.BinTableHDU(Table({"F": [frequencies]}), name="WCS-TAB")
+    cards = header(CTYPE3="FREQ-TAB", CRVAL3=1.0, CDELT3=1.0, PS3_0="WCS-TAB", PS3_1="F")
+    fits.HDUList([fits.PrimaryHDU(DATA, cards), table]).writeto(tmp_path / "cube.fits")
+    found = scene(tmp_path, tmp_path / "cube.fits", LABELS)
+    found.write(cubelets=True, margin_z=0)
+    for kind, axis in (("cube", 3), ("pv", 2)):
+        first = WCS(image(tmp_path / f"B_cubelets/B_2_{kind}.fits")[1]).sub([axis]).wcs_pix2world([0, 1], 0)[0]
+        np.testing.assert_allclose(first, frequencies[found.catalogue["z_min"][1] :][:2], rtol=1e-12)

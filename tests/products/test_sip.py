@@ -9,7 +9,7 @@ import pytest
 
 import daskfind
 
-FIGURES = ["mom0", "mom1", "mom2", "snr", "pv", "spec", "specfull", "specboth"]
+FIGURES = ["mom0", "mom1", "mom2", "snr", "pv", "pv_min", "spec", "specfull", "specboth"]
 OFFLINE_SIP = """
 import os, sys
 
@@ -26,12 +26,13 @@ main()
 
 @pytest.mark.skipif(not find_spec("sip"), reason="SoFiA-image-pipeline is not installed")
 def test_every_figure_of_every_source(data, tmp_path):
-    settings = {"output.cubelets": True, "output.name": "B"}
+    settings = {"output.cubelets": True, "output.name": "B", "output.dialect": "sofia"}
     catalogue = daskfind.find(data / "cubes" / "sofia_test_datacube.fits", tmp_path, settings=settings).catalogue
     assert len(catalogue) >= 3
 
     command = [sys.executable, "-c", OFFLINE_SIP, "-c", "B_cat.xml", "-s", "none"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"MPLBACKEND": "agg"}, capture_output=True, text=True)
     assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
+    assert "Cannot convert" not in done.stderr + done.stdout
     expected = {f"B_{label}_{figure}.png" for label in catalogue["id"] for figure in FIGURES}
     assert expected <= {path.name for path in (tmp_path / "B_figures").iterdir()}
