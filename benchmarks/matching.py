@@ -2,8 +2,12 @@
 
 python -m benchmarks.matching mock             the paper's geometry, against the truth and the limit
 python -m benchmarks.matching cosmos FOLDER    COSMOS_XMM.fits and COSMOS_OPTICAL.fits, beside NWAY
+python -m benchmarks.matching several          two references at once, against the truth and beside NWAY
+python -m benchmarks.matching unrelated        how often unrelated catalogues pass for related
 python -m benchmarks.matching alfalfa FOLDER   alfalfa_a100.csv, beside the nearest neighbour
 python -m benchmarks.matching speed            whole processes, beside astropy and STILTS
+
+NWAY's nway.py and STILTS must be on the PATH.
 """
 
 import argparse
@@ -22,11 +26,18 @@ from astropy.table import Table, vstack
 
 from benchmarks.bench import cost
 from daskfind import match
-from daskfind.crossmatch.mock import SHAPES, mock_catalogues, true_scores
+from daskfind.crossmatch.mock import SHAPES, mock_catalogues, observed, true_scores, with_galaxies
 from daskfind.io.tables import read_table
 
 FALSE_RATES = 0.01, 0.03, 0.05, 0.10
 SHIFTS = 12
+# The sources' error and each survey's in arcseconds, the share of the sky's objects that each lists, and their density.
+SURVEYS = {
+    "coarse sources, one field": (3, (0.1, 0.3), 0.8, 8e-3),
+    "coarse sources, fields mostly apart": (3, (0.1, 0.3), 0.15, 4e-2),
+    "like errors": (1, (1, 1), 0.6, 2e-2),
+    "precise sources": (0.1, (1.5, 2), 0.6, 2e-2),
+}
 ASTROPY = """
 import sys
 from astropy.coordinates import SkyCoord
@@ -95,13 +106,90 @@ def _nway(real: Table, shifted: Table, optical: Path, magnitude: str) -> list[np
     with tempfile.TemporaryDirectory() as scratch:
         for table, prior in (real, "auto"), (shifted, "OPT_MAG_fit.txt"):
             table.write(Path(scratch, "xmm.fits"), overwrite=True)
-            command = [Path(sys.executable).with_name("nway.py"), "xmm.fits", ":pos_err", optical.resolve(), "0.1"]
+            command = ["nway.py", "xmm.fits", ":pos_err", optical.resolve(), "0.1"]
             command += ["--out=out.fits", "--radius=15", "--prior-completeness=0.9"]
             command += ["--mag", f"OPT:{magnitude}", prior, "--mag-radius=3.5"] if magnitude != "none" else []
             subprocess.run(command, cwd=scratch, check=True, capture_output=True)
             out = Table.read(Path(scratch, "out.fits"))
             found.append(np.array(out["p_any"][np.unique(out["XMM_ID"], return_index=True)[1]]))
     return found
+
+
+def several() -> Rows:
+    """Two surveys of one sky: the sources whose whole combination is right, and how many each tool expects to be."""
+    for case, (blur, errors, field, density) in SURVEYS.items():
+        sources, sky = mock_catalogues(
+            3000, shape="one peak", blur=blur, fraction=0.8, density=density, field_radius=0.5
+        )
+        references, truth = zip(
+            *(observed(sources, sky, error=error, field=field, seed=k) for k, error in enumerate(errors)), strict=True
+        )
+        joint, alone = match(sources, *references).table, [match(sources, one).table for one in references]
+        chances = [np.where(table["match_row"] >= 0, table["p_match"], table["p_none"]) for table in alone]
+        answers = {
+            "daskfind": ([joint["match_row_1"], joint["match_row_2"]], joint["p_joint"]),
+            "daskfind, one at a time": ([table["match_row"] for table in alone], np.prod(chances, axis=0)),
+            "NWAY": _nway_combinations([sources, *references], [blur, *errors], truth),
+        }
+        for tool, (rows, probability) in answers.items():
+            right = np.all(np.equal(rows, truth), axis=0)
+            scores = "{:.3f}, {:.3f}".format(*true_scores(np.ravel(rows), np.ravel(truth)))
+            yield {
+                "case": case,
+                "tool": tool,
+                "right": f"{right.mean():.3f}",
+                "expected": f"{probability.mean():.3f}",
+                "c, r": scores,
+            }
+
+
+def _nway_combinations(tables: list[Table], errors: list[float], truth: tuple) -> tuple[np.ndarray, np.ndarray]:
+    """The most probable combination of rows and its probability, given the true errors and completeness.
+
+    NWAY leaves the cut on p_any to its users, so it gets the one that makes most combinations right.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [
+            "nway.py",
+            "--out=out.fits",
+            "--prior-completeness=0.72:0.72",
+            f"--radius={5 * np.hypot(errors[0], max(errors[1:]))}",
+        ]
+        for name, table, error in zip("SAB", tables, errors, strict=True):
+            meta = {"EXTNAME": name, "SKYAREA": np.pi * (0.5 if name == "S" else 0.52) ** 2}
+            Table({"ID": np.arange(len(table)), "RA": table["ra"], "DEC": table["dec"]}, meta=meta).write(
+                Path(scratch, f"{name}.fits")
+            )
+            command += [f"{name}.fits", str(error)]
+        subprocess.run(command, cwd=scratch, check=True, capture_output=True)
+        out = Table.read(Path(scratch, "out.fits"), mask_invalid=False)
+    best = out[out["match_flag"] == 1]
+    best = best[np.unique(best["S_ID"], return_index=True)[1]]
+    rows, p_any, p_i = np.full((2, len(tables[0])), -1), np.zeros(len(tables[0])), np.zeros(len(tables[0]))
+    rows[:, best["S_ID"]] = np.maximum([best["A_ID"], best["B_ID"]], -1)
+    p_any[best["S_ID"]], p_i[best["S_ID"]] = best["p_any"], best["p_i"]
+    cuts = np.quantile(p_any, np.linspace(0, 1, 101))
+    kept = p_any > max(cuts, key=lambda cut: np.all(np.where(p_any > cut, rows, -1) == truth, axis=0).sum())
+    return np.where(kept, rows, -1), np.where(kept, p_any * p_i, 1 - p_any)
+
+
+def unrelated(trials: int = 500) -> Rows:
+    """Twenty sources that have no counterpart, and twenty of which half have one: the trials that find a relation."""
+    for case, fraction, options in (
+        ("unrelated", 0, {}),
+        ("unrelated, within 18″", 0, {"radius": 18}),
+        ("half related", 0.5, {}),
+    ):
+        for dressed in False, True:
+            fields = (
+                mock_catalogues(20, shape="one peak", fraction=fraction, field_radius=0.2, seed=k)
+                for k in range(trials)
+            )
+            count = sum(
+                match(*(with_galaxies(*field, seed=k) if dressed else field), **options).related
+                for k, field in enumerate(fields)
+            )
+            yield {"case": case, "magnitudes and velocities": dressed, "related": f"{count} of {trials}"}
 
 
 def alfalfa(folder: Path) -> Rows:
@@ -165,11 +253,13 @@ def _write_mock(count: int, radius: float, ours: Path, theirs: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     benchmarks = parser.add_subparsers(required=True)
-    for benchmark in mock, cosmos, alfalfa, speed:
+    for benchmark in mock, cosmos, several, unrelated, alfalfa, speed:
         command = benchmarks.add_parser(benchmark.__name__)
         command.set_defaults(benchmark=benchmark)
         if benchmark in (cosmos, alfalfa):
             command.add_argument("folder", type=Path)
+        elif benchmark is unrelated:
+            command.add_argument("--trials", type=int, default=500)
         elif benchmark is speed:
             command.add_argument("--sources", type=int, default=1_000_000)
             command.add_argument("--repeats", type=int, default=3)

@@ -50,9 +50,10 @@ class ZOrderCurve:
     def density(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Objects per square arcsecond at each source, and whether they cover it. Sorts `objects` in place."""
         length = int(self.used.sum()) << TILE_BITS
+        objects.sort()
+        objects = objects[np.diff(objects, prepend=-1) > 0]
         if len(objects) < 2:
             return np.full(len(self.sources), 1 / (max(length, 1) * STEP_AREA)), np.ones(len(self.sources), bool)
-        objects.sort()
         runs = max(len(objects) // NEIGHBOURS, 1)
         blocks = objects[: runs * NEIGHBOURS].reshape(runs, -1)
         mean_gap = np.concatenate([_mean_gap(blocks[k : k + 1024]) for k in range(0, runs, 1024)])
@@ -66,6 +67,12 @@ class ZOrderCurve:
 
 
 def _mean_gap(blocks: np.ndarray) -> np.ndarray:
-    """The mean of each row's exponential gaps, from their upper quartile."""
+    """The mean of each row's exponential gaps, from their upper quartile.
+
+    Rows that repeat an object add tiny gaps. So only the excess over a small gap counts, which has the same mean.
+    """
     gaps = np.sort(np.diff(blocks).astype(np.float32))
-    return np.maximum(gaps[:, 3 * gaps.shape[1] // 4] / np.log(4), 1 / STEP_AREA)
+    small = gaps[:, 15 * gaps.shape[1] // 16] / 50
+    skipped = np.count_nonzero(gaps < small[:, None], axis=1)
+    quartile = gaps[np.arange(len(gaps)), (skipped + 3 * gaps.shape[1]) // 4]
+    return np.maximum((quartile - small) / np.log(4), 1 / STEP_AREA)

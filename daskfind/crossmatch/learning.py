@@ -13,6 +13,8 @@ from daskfind.crossmatch.priors import Priors
 TRAINING_SOURCES, FEWEST_PAIRS, MOST_PAIRS = 10_000, 16_000, 100_000
 MOST_PEAKS = 16
 TRIAL_STEPS = 6
+# The logarithm of the odds that a relation needs, so that unrelated catalogues pass less than once in 100 trials.
+LEAST_EVIDENCE = np.log(25)
 
 
 def learn(candidates: Candidates, priors: Priors, known: SmoothPattern | None = None) -> tuple[Model, float]:
@@ -29,14 +31,12 @@ def learn(candidates: Candidates, priors: Priors, known: SmoothPattern | None = 
     floor = 0.3 * far / (training.area * training.covered) if far >= 10 else 0
     start = Model(blank, priors, fraction=0, floor=floor)
     unrelated = start.fitted(training, "fixed")
-    price = np.log(max(training.covered, 20)) / 2  # of a parameter, by Schwarz's criterion
     if known:
-        model, cost = start.given(known).fitted(training, "fixed"), price
+        model, cost = start.given(known).fitted(training, "fixed"), 0.0
     else:
-        model, cost = _grow(start, training, price)
+        model, cost = _grow(start, training)
     gain = model.likelihood - cost - unrelated.likelihood
-    related = float(0.5 + 0.5 * np.tanh(gain / 2))
-    return (model, related) if related > 0.5 else (unrelated, 0.0)
+    return (model, float(1 / (1 + np.exp(-gain)))) if gain > LEAST_EVIDENCE else (unrelated, 0.0)
 
 
 def _training_set(candidates: Candidates) -> Candidates:
@@ -48,8 +48,9 @@ def _training_set(candidates: Candidates) -> Candidates:
     return training
 
 
-def _grow(start: Model, training: Candidates, price: float) -> tuple[Model, float]:
+def _grow(start: Model, training: Candidates) -> tuple[Model, float]:
     """Add Gaussians while they pay their price. Returns the model and the price of all its parameters."""
+    price = np.log(max(training.covered, 20)) / 2  # of a parameter, by Schwarz's criterion
     nearest = np.sort(training.separation[training.best(-training.separation)])
     widths = np.unique(np.maximum(np.quantile(nearest, [0.02, 0.25, 0.8]), NARROWEST))
     widths = np.append(widths, training.radius / 5) if widths[-1] < training.radius / 10 else widths

@@ -104,6 +104,38 @@ def with_galaxies(sources: Table, reference: Table, *, seed: int = 0) -> tuple[T
     return sources, reference
 
 
+def observed(
+    sources: Table, sky: Table, *, error: float, field: float = 0.7, counterparts: float = 0.9, seed: int = 0
+) -> tuple[Table, np.ndarray]:
+    """One survey's catalogue of a mock sky. Several such catalogues list some of the same objects.
+
+    Parameters
+    ----------
+    sources, sky : astropy.table.Table
+        From `mock_catalogues`.
+    error : float
+        The survey's position error along each axis, in arcseconds.
+    field, counterparts : float
+        The shares of the unrelated objects, and of the sources' counterparts, that it lists.
+    seed : int
+        Give each survey its own.
+
+    Returns
+    -------
+    reference : astropy.table.Table
+        The objects that it lists, with the sky's columns.
+    true_row : array of shape (sources,)
+        The row of each source's counterpart, or −1.
+    """
+    random, true_row = np.random.default_rng([seed, 2]), np.asarray(sources["true_row"])
+    listed = random.random(len(sky)) < np.where(np.isin(np.arange(len(sky)), true_row), counterparts, field)
+    reference = sky[listed]
+    angle, distance = random.uniform(0, 360, len(reference)), random.rayleigh(error, len(reference))
+    ra, dec = offset_by(reference["ra"].quantity, reference["dec"].quantity, angle * u.deg, distance * u.arcsec)
+    reference["ra"][:], reference["dec"][:] = ra.deg, dec.deg
+    return reference, np.where((true_row >= 0) & listed[true_row], np.cumsum(listed)[true_row] - 1, -1)
+
+
 def true_scores(match_row: np.ndarray, true_row: np.ndarray) -> tuple[float, float]:
     """Judge matches against the truth.
 

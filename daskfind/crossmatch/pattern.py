@@ -27,6 +27,11 @@ class SmoothPattern:
     error_share: float = 0.5
     typical_error: float = 1.0
 
+    @property
+    def width(self) -> float:
+        """The typical σ of the Gaussians, in arcseconds."""
+        return float(np.exp(self.weights @ np.log(np.linalg.det(self.covariances)) / 4))
+
     def terms(self, pairs: dict[str, np.ndarray]) -> np.ndarray:
         """Each Gaussian's density per square arcsecond at the pairs' offsets: (peaks, pairs)."""
         stretch = self._stretch(pairs, self.error_share)

@@ -46,6 +46,7 @@ class Reference:
     """A path, a table or a dask dataframe. `head` is a table with its columns and no rows."""
 
     def __init__(self, catalogue: Any) -> None:
+        self.name = str(catalogue) if isinstance(catalogue, str | Path) else "table"
         self.frame = catalogue if hasattr(catalogue, "npartitions") else None
         if self.frame is not None:
             self.head = as_table(self.frame.head(0, compute=True))

@@ -11,10 +11,12 @@ lazy from matplotlib.axes import Axes
 from daskfind.core.summary import html_summary
 from daskfind.crossmatch.bayes import Model
 from daskfind.crossmatch.candidates import Candidates
-from daskfind.crossmatch.estimates import Validation
+from daskfind.crossmatch.choice import Rule
+from daskfind.crossmatch.estimates import Validation, validate
 from daskfind.crossmatch.pattern import Pattern, sigma_pattern
 from daskfind.crossmatch.reference import Reference
 from daskfind.io.tables import write_table
+lazy from daskfind.crossmatch.exclusive import assign, exclusive_probability
 lazy from daskfind.plots import matching as panels
 lazy from daskfind.plots.figure import Figure
 
@@ -44,24 +46,19 @@ class Match:
         Where counterparts lie around their sources; it can be saved, and applied to other sources.
     """
 
-    method: str
+    rule: Rule
     sources: Table
     reference: Reference
     candidates: Candidates
     model: Model
     pattern: Pattern
-    validation: Validation
+    posterior: np.ndarray  # of each pair, with each source judged by itself
     columns: dict[str, str]  # the optional ones that were used
-    probability: np.ndarray  # of each pair
-    score: np.ndarray  # of each pair: a source's `best` pair is a match if its score exceeds `least`
-    least: float
-    best: np.ndarray
-    sigmas: float
+    repeated: tuple[int, float]  # how many candidates' rows repeat another, and within how many arcseconds
 
-    @cached_property
-    def chosen(self) -> np.ndarray:
-        """The pairs that are matches."""
-        return self.best[self.score[self.best] > self.least]
+    @property
+    def method(self) -> str:
+        return self.rule.method
 
     @property
     def related(self) -> bool:
@@ -69,30 +66,54 @@ class Match:
         return self.model.fraction > 0
 
     @cached_property
+    def validation(self) -> Validation:
+        """The pairs against their distance ρ from the pattern's peaks."""
+        chance = self.model.chance_density(self.candidates.density)
+        return validate(self.candidates, self.model.pattern, chance, self.posterior)
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """Of each pair, by the method in use."""
+        p = self.posterior if self.method == "bayes" else self.validation.probability(self.candidates) * self.related
+        return exclusive_probability(self.candidates, p) if self.rule.one_to_one else p
+
+    @cached_property
+    def p_none(self) -> np.ndarray:
+        """Of each source, that the reference holds no counterpart."""
+        return np.clip(1 - self.candidates.total(self.probability), 0, 1)
+
+    @cached_property
+    def _scores(self) -> tuple[np.ndarray, float]:
+        return self.rule.scores(self.candidates, self.probability, self.pattern)
+
+    @cached_property
+    def chosen(self) -> np.ndarray:
+        """The pairs that are matches, in rising order."""
+        score, least = self._scores
+        if self.rule.one_to_one:
+            return assign(self.candidates, score, least)
+        best = self.candidates.best(score)
+        return best[score[best] > least]
+
+    @cached_property
     def table(self) -> Table:
         """The sources in order, with match_row, p_match, p_none, separation and their counterparts' columns."""
+        return extended(self.sources, self.added_columns())
+
+    def added_columns(self, number: int | None = None) -> dict[str, np.ndarray]:
+        """The columns that `table` adds to the sources', with the reference's `number` in their names."""
         source, rows = self.candidates.source[self.chosen], self.candidates.pairs["row"][self.chosen]
         place = np.full(len(self.sources), -1)
         place[source] = np.arange(len(source))
-        table = Table(self.sources, copy=False)
-        table.meta = {key: value for key, value in table.meta.items() if key in ("RADESYS", "EQUINOX")}
-
-        def add(name: str, column: np.ndarray) -> None:
-            earlier = name
-            while earlier in table.colnames:  # the sources may be the result of another match
-                earlier = f"source_{earlier}"
-            if earlier != name:
-                table.rename_column(name, earlier)
-            table.add_column(column, name=name, copy=False)
-
-        add("match_row", np.append(rows, -1)[place])
-        add("p_match", np.append(self.probability[self.chosen], 0).astype(np.float32)[place])
-        add("p_none", np.clip(1 - self.candidates.total(self.probability), 0, 1).astype(np.float32))
-        add("separation", _spread(Column(self.candidates.separation[self.chosen], unit="arcsec"), place))
-        for column in self.reference.rows(rows).itercols():
-            if isinstance(column, Column):
-                add(f"ref_{column.name}", _spread(column, place))
-        return table
+        own = {
+            "match_row": np.append(rows, -1)[place],
+            "p_match": np.append(self.probability[self.chosen], 0).astype(np.float32)[place],
+            "p_none": self.p_none.astype(np.float32),
+            "separation": _spread(Column(self.candidates.separation[self.chosen], unit="arcsec"), place),
+        }
+        theirs = (column for column in self.reference.rows(rows).itercols() if isinstance(column, Column))
+        own = {f"{name}_{number}" if number else name: values for name, values in own.items()}
+        return own | {f"ref{number or ''}_{column.name}": _spread(column, place) for column in theirs}
 
     @cached_property
     def pairs(self) -> Table:
@@ -152,7 +173,7 @@ class Match:
         found, known, checks, estimate = self.candidates, self.pattern, self.validation, self.estimate
         panels.offsets(axes[0], found.pairs["x"], found.pairs["y"], self.chosen, found.radius, rolled=known.rolled)
         if self.method == "pattern":
-            title, image = f"The {self.sigmas:g}σ pattern", sigma_pattern(known.counts, self.sigmas)
+            title, image = f"The {self.rule.sigmas:g}σ pattern", sigma_pattern(known.counts, self.rule.sigmas)
             image /= (2 * known.radius / len(image)) ** 2
         else:
             axis = np.linspace(-known.radius, known.radius, 301)
@@ -163,34 +184,59 @@ class Match:
             axes[2], checks.edges, checks.observed, checks.chance, checks.p, peaked=checks.peaks.size > 0
         )
         ranked = {}
-        for method, score in {"nearest": -found.separation, self.method: self.score}.items():
+        for method, score in {"nearest": -found.separation, self.method: self._scores[0]}.items():
             best = found.best(score)
             ranked[method] = self.probability[best[np.argsort(-score[best])]]
         adopted = estimate.completeness, estimate.reliability
         panels.trade_off(axes[3], ranked, max(estimate.fraction * found.covered, 1), adopted)
 
-    def _summary(self) -> dict[str, str]:
-        limit = {"bayes": f"p > {self.least:g}", "pattern": f"{self.sigmas:g}σ", "nearest": f"{abs(self.least):.3g}″"}
+    def summary(self, *, offsets_alone: bool = True) -> list[tuple[str, str]]:
+        """The lines that printing gives, as names and values. `offsets_alone` is false beside other references."""
+        least, (repeats, reach) = abs(self._scores[1]), self.repeated
+        limit = {"bayes": f"p > {least:g}", "pattern": f"{self.rule.sigmas:g}σ", "nearest": f"{least:.3g}″"}
+        how = f"{self.method}, {limit[self.method]}" + ", one to one" * self.rule.one_to_one
+        alike = f"within {reach:.2g}″" if reach else "exactly"
         lines = {
-            "Matched": f"{len(self.chosen):,} of {len(self.sources):,} sources ({self.method}, {limit[self.method]})",
+            "Matched": f"{len(self.chosen):,} of {len(self.sources):,} sources ({how})",
             "Candidates": f"{len(self.candidates):,} within {self.candidates.radius:g}″",
+            "Duplicates": f"{repeats:,} reference rows repeat another {alike}, and count as one with it"
+            * bool(repeats),
             "Covered by the reference": f"{self.candidates.covered:,} sources",
             "Columns used": ", ".join(["positions", *(f"{name} ({what})" for what, name in self.columns.items())]),
         }
         # p(ρ) knows only offsets, so it would underrate matches that rest on more.
-        informed = self.method == "bayes" and "class" in self.candidates.pairs
-        for way, e in list(self.estimates.items())[: 1 if informed else None]:
+        informed = "class" in self.candidates.pairs or self.rule.one_to_one or not offsets_alone
+        for way, e in list(self.estimates.items())[: 1 if informed and self.method == "bayes" else None]:
             lines[f"By {way}"] = (
                 f"{e.fraction:.1%} have a counterpart; {e.completeness:.1%} complete, {e.reliability:.1%} reliable"
             )
-        return lines
+        return [(name, text) for name, text in lines.items() if text]
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name + ':':26}{text}" for name, text in self._summary().items())
+        return text_summary(self.summary())
 
     def _repr_html_(self) -> str:
-        lines = [*self._summary().items(), *(("Warning", warning) for warning in self.warnings)]
-        return html_summary(lines)
+        return html_summary([*self.summary(), *(("Warning", warning) for warning in self.warnings)])
+
+
+def text_summary(lines: list[tuple[str, str]]) -> str:
+    """Names and values, with the values in a column."""
+    width = max(len(name) for name, _ in lines) + 2
+    return "\n".join(f"{name + ':':{width}}{text}" for name, text in lines)
+
+
+def extended(sources: Table, columns: dict[str, np.ndarray]) -> Table:
+    """The sources with more columns. They may come from another match, so a name in use moves to `source_*`."""
+    table = Table(sources, copy=False)
+    table.meta = {key: value for key, value in table.meta.items() if key in ("RADESYS", "EQUINOX")}
+    for name, column in columns.items():
+        earlier = name
+        while earlier in table.colnames:
+            earlier = f"source_{earlier}"
+        if earlier != name:
+            table.rename_column(name, earlier)
+        table.add_column(column, name=name, copy=False)
+    return table
 
 
 def _spread(column: Column, place: np.ndarray) -> MaskedColumn:

@@ -67,7 +67,7 @@ class SourceIndex:
         half = np.where(sine < 1, np.arcsin(np.minimum(sine, 1)) / (2 * np.pi), 1)
         west = np.floor((turns - half) * cells).astype(np.int64)
         count = np.minimum(np.floor((turns + half) * cells).astype(np.int64) - west + 1, cells)
-        owner, cell = _runs(west, count)
+        owner, cell = runs(west, count)
         return ((self.first_cell[zone][owner] + cell % cells[owner]) & (self.slots - 1)) << 32 | source[owner]
 
     def pairs(self, ra: np.ndarray, dec: np.ndarray) -> Iterator[Batch]:
@@ -81,7 +81,7 @@ class SourceIndex:
         trials = np.cumsum(count)
         cuts = np.searchsorted(trials, np.arange(TRIALS_AT_ONCE, count.sum(), TRIALS_AT_ONCE))
         for batch in map(slice, [0, *cuts], [*cuts, None], strict=False):
-            owner, entry = _runs(start[batch], count[batch])
+            owner, entry = runs(start[batch], count[batch])
             yield self._within(self.filed.take(entry), near[batch][owner], ra, dec)
 
     def _within(self, source: np.ndarray, position: np.ndarray, ra: np.ndarray, dec: np.ndarray) -> Batch:
@@ -95,7 +95,7 @@ class SourceIndex:
         return source[keep], position[keep], east[keep], north[keep]
 
 
-def _runs(start: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def runs(start: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of consecutive integers laid end to end: which run each belongs to, and the integers."""
     owner = np.repeat(np.arange(len(count)), count)
     return owner, np.arange(len(owner)) + (start - np.cumsum(count) + count)[owner]
