@@ -15,6 +15,8 @@ from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube, ingest, open_cube
 from daskfind.io.cube.content import files_digest
 from daskfind.measure import measure, tabulate
+from daskfind.measure.physical import add_physical
+from daskfind.measure.shapes import fit_shapes
 from daskfind.merge import Merged, list_candidates, merge
 from daskfind.prepare import prepare
 from daskfind.refine import refine
@@ -31,7 +33,9 @@ STAGES: tuple[Stage[Any], ...] = (
     select,
     refine,
     measure,
+    fit_shapes,
     tabulate,
+    add_physical,
 )
 
 

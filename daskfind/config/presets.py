@@ -10,6 +10,7 @@ PLAIN = frozendict[str, Any](
         "reliability.method": "density",
         "select.reliability": 0.99,
         "apertures.enable": False,
+        "physical.enable": False,
     }
 )
 """Turns off all that the defaults do unasked. SoFiA's files and the settings of stored runs start from here."""
@@ -22,6 +23,7 @@ PRESETS = frozendict[str, frozendict[str, Any]](
         "detect.kernels_z": (1, 2, 4, 8, 16, 32),
         "detect.opening": True,
         "reliability.min_snr": 0.5,
+        "physical.enable": True,
     },
 )
 DEFAULT_PRESET = "deep"

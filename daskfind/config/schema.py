@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field, ValidationError, model_validator
 
 from daskfind.config.output import Measure, Output
+from daskfind.config.physical import Physical
 from daskfind.config.prepare import Absorption, Continuum, Flag, Flaws, Input, Ripple, Scale
 from daskfind.config.presets import DEFAULT_PRESET, PLAIN, PRESETS
 from daskfind.config.refine import Apertures, Dilate
@@ -40,6 +41,7 @@ class Config(Section):
     apertures: Apertures = Field(default_factory=Apertures)
     dilate: Dilate = Field(default_factory=Dilate)
     measure: Measure = Field(default_factory=Measure)
+    physical: Physical = Field(default_factory=Physical)
     output: Output = Field(default_factory=Output)
 
     @classmethod
