@@ -25,7 +25,7 @@ def exclusive_probability(candidates: Candidates, probability: np.ndarray) -> np
     # The chance density counted other sources' counterparts too. Here only the objects that nobody has are chance.
     for _ in range(MOST_STEPS):
         total = none * unclaimed + candidates.total(probability)
-        result = _weighed(candidates, row, probability / total[candidates.source], none * unclaimed / total)
+        result = over_assignments(candidates, row, probability / total[candidates.source], none * unclaimed / total)
         free = (1 - np.bincount(row, result)[row]).sum()
         before, unclaimed = unclaimed, (free + 1) / ((1 - result).sum() + 1)
         if unclaimed > 0.97 * before:
@@ -33,7 +33,8 @@ def exclusive_probability(candidates: Candidates, probability: np.ndarray) -> np
     return result
 
 
-def _weighed(candidates: Candidates, row: np.ndarray, probability: np.ndarray, none: np.ndarray) -> np.ndarray:
+def over_assignments(candidates: Candidates, row: np.ndarray, probability: np.ndarray, none: np.ndarray) -> np.ndarray:
+    """The same for a fixed chance density. `row` numbers the objects from 0; `none` is each source's rest to 1."""
     source = candidates.source
     claims, group = _groups(source, row, probability)
     uncontested = probability.copy()

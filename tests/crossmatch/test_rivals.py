@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from daskfind import DaskfindError, match
 from daskfind.cli import main
 from daskfind.crossmatch.candidates import Candidates
-from daskfind.crossmatch.exclusive import exclusive_probability
+from daskfind.crossmatch.exclusive import over_assignments
 from daskfind.crossmatch.mock import mock_catalogues, observed, true_scores, with_galaxies
 from daskfind.io.tables import read_table, write_table
 
@@ -76,9 +76,10 @@ def test_exclusive_probabilities_are_those_of_every_assignment(seed, sources, ob
             total += (weight := np.prod([odds[k, row] for k, row in enumerate(rows) if row >= 0]))
             weights[range(sources), rows] += weight
     source, row = np.nonzero(odds)
-    pairs = {"source": source, "row": 7 * row, "x": random.random(len(row)), "y": np.zeros(len(row))}
     alone = (odds / (1 + odds.sum(axis=1, keepdims=True)))[source, row]
-    found = exclusive_probability(Candidates(pairs, np.ones(sources), 1), alone)
+    found = over_assignments(
+        Candidates({"source": source}, np.ones(sources), 1), row, alone, 1 / (1 + odds.sum(axis=1))
+    )
     np.testing.assert_allclose(found, weights[source, row] / total, atol=1e-9)
 
 
