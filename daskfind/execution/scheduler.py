@@ -3,10 +3,11 @@
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,11 @@ from dask.task_spec import List, Task, TaskRef
 
 from daskfind.core.scratch import hand_over
 from daskfind.execution.progress import progress
+from daskfind.execution.retries import retried
 lazy from daskfind.execution.workers import run_on_workers, sent
+
+PARTS_PER_GRAPH = 256
+"""A part of a collection can take a hundred tasks, so this many keep a graph to some tens of megabytes."""
 
 
 @dataclass(eq=False)
@@ -36,6 +41,15 @@ class Tasks:
     def __post_init__(self) -> None:
         self.key = f"{self.name}-{uuid.uuid4().hex}"
 
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """The collection's parts. Their steps are not fused, so that the dashboard shows each by its name."""
+        assert self.over
+        return np.ravel(np.array(self.over().to_delayed(optimize_graph=False), object))
+
+
+type Round = dict[Tasks, Sequence[int]]
+
 
 def active_client() -> Any:
     """The current `distributed.Client`, or None. Where nothing imported distributed, there can be none."""
@@ -48,15 +62,11 @@ def active_client() -> Any:
 
 
 def run_tasks(groups: Sequence[Tasks], *, threads: int | None, folder: Path | None) -> None:
-    """Run each task as soon as those that it waits for are done.
+    """Run each task as soon as those that it waits for are done. If one fails, none outlives this call.
 
     A cluster's workers must see `folder`; without one, the tasks stay in this process.
     """
     groups = [group for group in groups if group.indices]
-    # A collection reads its inputs by itself, so they must be there before its graph starts.
-    if split := next((place for place, group in enumerate(groups) if place and group.over), None):
-        run_tasks(groups[:split], threads=threads, folder=folder)
-        return run_tasks(groups[split:], threads=threads, folder=folder)
     if not groups:
         return
     names = {(group.key, index): group.name for group in groups for index in group.indices}
@@ -64,35 +74,54 @@ def run_tasks(groups: Sequence[Tasks], *, threads: int | None, folder: Path | No
         calls: dict[Tasks, Callable[..., object]] = {group: partial(_run, group.name, group.task) for group in groups}
         if folder is not None and (client := active_client()) is not None:
             calls = {group: stack.enter_context(sent(call, folder)) for group, call in calls.items()}
-            run_on_workers(client, graph_of(calls), list(names), lambda key: advance(names[key]))
+            get = partial(run_on_workers, client)
         else:
             # A pool of its own, so that no task outlives a failure and the threads' scratch arrays are freed.
-            pool = stack.enter_context(ThreadPoolExecutor(threads or CPU_COUNT))
-            ticks = (None, None, None, lambda key, *_: key in names and advance(names[key]), None)
-            dask.threaded.get(graph_of(calls), list(names), pool=pool, callbacks=[ticks])
+            get = partial(_run_on_threads, stack.enter_context(ThreadPoolExecutor(threads or CPU_COUNT)))
+        for share in _rounds(groups):
+            keys = [(group.key, index) for group, indices in share.items() for index in indices]
+            get(graph_of(share, calls), keys, lambda key: key in names and advance(names[key]))
 
 
-def graph_of(calls: Mapping[Tasks, Callable[..., object]]) -> dict[Any, Any]:
+def _rounds(groups: Sequence[Tasks]) -> list[Round]:
+    """The tasks of each graph. A collection reads its inputs by itself, so it must start a new one."""
+    rounds: list[Round] = []
+    for group in groups:
+        if group.over:
+            rounds += ({group: some} for some in batched(group.indices, PARTS_PER_GRAPH, strict=False))
+        elif rounds:
+            rounds[-1][group] = group.indices
+        else:
+            rounds.append({group: group.indices})
+    return rounds
+
+
+def graph_of(tasks: Round, calls: Mapping[Tasks, Callable[..., object]]) -> dict[Any, Any]:
     """The dask graph in which each group's call gets an index, a list of its part, and the outcomes it waited for."""
     graph: dict[Any, Any] = {}
-    for group, call in calls.items():
-        parts = np.ravel(np.array(group.over().to_delayed(), object)) if group.over else []
-        graph.update(parts[0].__dask_graph__() if group.over else {})
-        for index in group.indices:
+    for group, indices in tasks.items():
+        parts = {index: group.parts[index].key for index in indices} if group.over else {}
+        if parts:
+            graph.update(group.parts[0].__dask_graph__().cull(set(parts.values())))
+        for index in indices:
             awaited: list[Any] = []
             for other, some in group.after.items():
                 awaited += [f"done-{other.key}"] if some is None else [(other.key, n) for n in some(index)]
-            part = List(*(TaskRef(part.key) for part in parts[index : index + 1]))
+            part = List(TaskRef(parts[index])) if parts else List()
             waits = (TaskRef(key) for key in awaited if key in graph)
-            graph[group.key, index] = Task((group.key, index), call, index, part, *waits)
+            graph[group.key, index] = Task((group.key, index), calls[group], index, part, *waits)
         done = f"done-{group.key}"
-        graph[done] = Task(done, _first_failure, *(TaskRef((group.key, index)) for index in group.indices))
+        graph[done] = Task(done, _first_failure, *(TaskRef((group.key, index)) for index in indices))
     return graph
+
+
+def _run_on_threads(pool: Executor, graph: dict[Any, Any], keys: list[Any], advance: Callable[[Any], object]) -> None:
+    dask.threaded.get(graph, keys, pool=pool, callbacks=[(None, None, None, lambda key, *_: advance(key), None)])
 
 
 def _run(name: str, task: Callable[..., object], index: int, part: list[object], *_: object) -> None:
     hand_over(name)
-    task(index, *part)
+    retried(task, index, *part)
 
 
 def _first_failure(*outcomes: object) -> object:

@@ -19,10 +19,12 @@ import cloudpickle
 import dask.config
 import psutil
 from dask.utils import key_split, parse_timedelta
+lazy from distributed import KilledWorker, get_worker
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import hidden_beside
 from daskfind.core.scratch import hand_over, keep_freed_pages
+lazy from daskfind.execution.tls import isolate_failures
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ TIMEOUT = "daskfind.timeout"
 USABLE = 0.75
 """The part of a worker's memory limit that a search may fill: dask pauses a worker at 0.8."""
 _LOOK_EVERY = 2.0  # seconds
+_CANCELLING = 0.2  # seconds in which workers hear that their tasks are cancelled
 
 
 def patience() -> float:
@@ -44,6 +47,7 @@ def patience() -> float:
 
 def await_workers(client: Any) -> list[dict[str, Any]]:
     """The scheduler's account of its workers, once there is one."""
+    isolate_failures()
     while not (workers := _workers(client)):
         # A task, because a cluster that adapts to its load starts no worker without one.
         _await(client, [client.submit(os.getpid, pure=False)], lambda _: None)
@@ -62,30 +66,53 @@ def sent(task: Callable[..., object], folder: Path) -> Iterator[Callable[..., ob
         path.unlink(missing_ok=True)
 
 
-def run_on_workers(client: Any, graph: dict[Any, Any], keys: list[Any], advance: Callable[[Any], None]) -> None:
-    """Compute these keys of a graph, and call `advance` on each as it is done."""
-    _await(client, client.get(graph, keys, sync=False), advance)
+def run_on_workers(client: Any, graph: dict[Any, Any], keys: list[Any], advance: Callable[[Any], object]) -> None:
+    """Compute these keys of a graph, and call `advance` on each as it is done.
+
+    The first failure cancels the rest. It is raised once the running tasks have ended, since the caller may then
+    delete what they read and write.
+    """
+    if failure := _await(client, client.get(graph, keys, sync=False), advance):
+        with _cluster_failures():
+            while _is_running(client, graph):
+                pass
+        raise failure
 
 
-def _await(client: Any, futures: list[Any], advance: Callable[[Any], None]) -> None:
-    """Wait for them all, or raise the first failure and cancel the rest."""
+def _await(client: Any, futures: list[Any], advance: Callable[[Any], object]) -> BaseException | None:
+    """Wait for them all, or return the first failure and cancel the rest."""
     finished: queue.SimpleQueue = queue.SimpleQueue()
     try:
         for future in futures:
             future.add_done_callback(finished.put)
-        for _ in futures:
-            with _cluster_failures():
-                future = _next(client, finished)
-                if future.status == "finished" and future.type is not _Refusal:
-                    advance(future.key)
-                    continue
-                outcome = future.result()
-            if isinstance(outcome, _Refusal):
-                raise outcome.error
-            advance(future.key)
+        with _cluster_failures():
+            for _ in futures:
+                if failure := _failure(future := _next(client, finished)):
+                    return failure
+                advance(future.key)
+        return None
     finally:
         for future in futures:
             future.release()
+
+
+def _failure(future: Any) -> BaseException | None:
+    if future.status == "finished" and future.type is not _Refusal:
+        return None
+    if future.status != "error":
+        return outcome.error if isinstance(outcome := future.result(), _Refusal) else None
+    if isinstance(error := future.exception(), KilledWorker):
+        return DaskfindError(f"workers kept dying in {key_split(error.task)}, probably for lack of memory")
+    return error.with_traceback(future.traceback())
+
+
+def _is_running(client: Any, graph: dict[Any, Any]) -> bool:
+    time.sleep(_CANCELLING)
+    return any(key in graph for keys in client.run(_executing, on_error="ignore").values() for key in keys)
+
+
+def _executing(dask_worker: Any) -> tuple[Any, ...]:
+    return tuple(task.key for task in dask_worker.state.executing)
 
 
 def _next(client: Any, finished: queue.SimpleQueue) -> Any:
@@ -113,12 +140,8 @@ def _workers(client: Any) -> list[dict[str, Any]]:
 
 @contextmanager
 def _cluster_failures() -> Iterator[None]:
-    from distributed import KilledWorker
-
     try:
         yield
-    except KilledWorker as error:
-        raise DaskfindError(f"workers kept dying in {key_split(error.task)}, probably for lack of memory") from error
     except (CancelledError, OSError) as error:
         raise DaskfindError("the cluster's scheduler went away or cancelled the run: run it again to resume") from error
 
@@ -131,8 +154,6 @@ class _Refusal:
 
 
 def _run(path: Path, digest: str, index: int, part: list[object], *awaited: _Refusal | None) -> _Refusal | None:
-    from distributed import get_worker
-
     if refusal := next(filter(None, awaited), None):
         return refusal
     try:
@@ -158,4 +179,5 @@ def _load(path: Path, digest: str) -> Callable[..., object]:
     if hashlib.sha256(pickled).hexdigest() != digest:  # others may be able to write to the folder
         raise DaskfindError(f"{path} was changed during the run")
     keep_freed_pages()
+    isolate_failures()
     return pickle.loads(pickled)

@@ -15,7 +15,7 @@ from distributed import Client
 
 from daskfind import DaskfindError, find, open_run
 from daskfind.cli import main
-from daskfind.execution.scheduler import run_tasks
+from daskfind.execution.scheduler import Tasks, run_tasks
 from tests.execution.cases import (
     BLOCK,
     DEEP,
@@ -70,7 +70,7 @@ def test_the_last_worker_dies_and_then_the_client(scheduler, cube, expected, tmp
         client.wait_for_workers(1, 60)
         monkeypatch.chdir(tmp_path)
         with pytest.raises(DaskfindError, match="cannot see elsewhere: the output folder must have the same path"):
-            run_tasks("unseen", abs, [0], threads=1, folder=Path("elsewhere"))
+            run_tasks([Tasks("unseen", abs, [0])], threads=1, folder=Path("elsewhere"))
         client.run(kill_before, "*/detect-1-*/3")
         with dask.config.set({"daskfind.timeout": 1}), pytest.raises(DaskfindError, match="no worker came"):
             find(cube, out, block=BLOCK, **REPLACING)
@@ -111,7 +111,7 @@ def test_the_dashboard_serves_during_a_run(cube, expected, tmp_path):
                 assert "<title>Dask" in page.read().decode()
             assert {socket.ip for socket in listening(*family(process.pid))} == {"127.0.0.1"}
         assert process.wait(120) == 0
-        assert "Traceback" not in process.stderr.read()
+        assert "Traceback" not in (errors := process.stderr.read()), errors
     assert_same_results(open_run(tmp_path), expected["deep"])
 
 
@@ -121,7 +121,7 @@ def test_a_signal_closes_the_cluster(cube, tmp_path, send, number):
         children = family(process.pid)[1:]
         send(process.pid, number)  # Ctrl-C reaches the workers too
         assert process.wait(120) == 128 + number
-        assert "Traceback" not in process.stderr.read()
+        assert "Traceback" not in (errors := process.stderr.read()), errors
     wait_until(lambda: all(map(_ended, children)))
 
 

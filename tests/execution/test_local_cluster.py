@@ -1,13 +1,20 @@
 """A cluster of processes that daskfind starts on this machine."""
 
+import errno
 import os
 import time
+from contextlib import suppress
 from functools import partial
 
+import dask.array as da
+import numpy as np
+import psutil
 import pytest
+from dask.utils import key_split
 from distributed import Client, Security
 
 from daskfind import DaskfindError, find, ingest
+from daskfind.core import stored
 from daskfind.core.scratch import scratch
 from daskfind.execution.budget import PROCESS, Budget
 from daskfind.execution.cluster import connect
@@ -52,19 +59,75 @@ def test_only_loopback_and_only_with_the_key(client):
         Client(client.scheduler.address, security=Security.temporary(), timeout=1, set_as_default=False)
 
 
-def test_a_failure_cancels_the_other_tasks(client, tmp_path):
+def test_a_failure_cancels_the_other_tasks_and_outlives_none(client, tmp_path):
     def task(index):
-        if index == 0:
-            raise DaskfindError("channel 0 is damaged")
-        (tmp_path / f"ran {index}").touch()
-        time.sleep(0.1)
+        (tmp_path / f"began {index}").touch()
+        with suppress(FileExistsError):
+            (tmp_path / "failed").mkdir()
+            raise DaskfindError("a channel is damaged")
+        time.sleep(0.5)
+        (tmp_path / f"ended {index}").touch()
 
     work = Workspace(tmp_path)
-    with pytest.raises(DaskfindError, match=r"^channel 0 is damaged$"):
-        work.map("failing", task, range(500))
+    with pytest.raises(DaskfindError, match=r"^a channel is damaged$"):
+        work.map("failing", task, range(100))
+    ended = len(list(tmp_path.glob("ended *")))
     work.map("next", abs, range(4))
-    assert not [key for key in client.cluster.scheduler.tasks if key.startswith("failing")]
-    assert len(list(tmp_path.iterdir())) < 250
+    assert not [key for key in client.cluster.scheduler.tasks if key_split(key) == "failing"]
+    assert len(list(tmp_path.glob("began *"))) == ended + 1 < 20
+
+
+@pytest.mark.parametrize("reads", [None, lambda index: [index]])
+def test_no_task_runs_on_what_was_refused(client, tmp_path, reads):
+    def refuse(_):
+        raise DaskfindError("refused")
+
+    def follow(_, index):
+        (tmp_path / "followed").touch()
+
+    work = Workspace(tmp_path)
+    first = work.declare("first", refuse, 2)
+    second = work.declare("second", partial(follow, first), 2, reads={first: reads})
+    work.declare("third", partial(follow, second), 1)
+    with pytest.raises(DaskfindError, match=r"^refused$"):
+        work.compute()
+    assert not (tmp_path / "followed").exists()
+
+
+def test_an_error_in_a_collection_is_not_blamed_on_the_scheduler(client, tmp_path):
+    def unreadable():
+        return da.ones(2, chunks=1).map_blocks(lambda _: (tmp_path / "absent").read_bytes(), meta=np.ones(0))
+
+    work = Workspace(tmp_path)
+    work.declare("reading", lambda _: {}, 2, over=unreadable)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        work.compute()
+
+
+def test_a_passing_io_error_is_retried(client, tmp_path):
+    def task(index):
+        with suppress(FileExistsError):
+            (tmp_path / f"tried {index}").mkdir()
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return {"index": [index]}
+
+    work = Workspace(tmp_path)
+    results = work.declare("flaky", task, 2)
+    work.compute()
+    assert results.gather("index").tolist() == [0, 1]
+
+
+def test_workers_map_nothing_that_a_later_search_may_delete(client, cube, tmp_path):
+    def hold_up_to(size):
+        stored.HELD_BYTES = size
+
+    client.run(hold_up_to, 256)  # so that this small search maps its arrays as a large one does
+    try:
+        find(cube, tmp_path, block=BLOCK, **DEEP)
+    finally:
+        client.run(hold_up_to, stored.HELD_BYTES)
+    for pid in client.run(os.getpid).values():
+        assert not [it.path for it in psutil.Process(pid).memory_maps() if it.path.startswith(str(tmp_path))]
 
 
 def test_a_bug_keeps_its_type(client, tmp_path):
@@ -91,7 +154,6 @@ def test_a_task_is_pickled_once_and_loaded_once_by_each_worker(client, tmp_path)
 
 def test_a_worker_that_scratch_arrays_paused_goes_on(client, tmp_path):
     def fill(index):
-        import psutil
         from distributed import get_worker
 
         worker = get_worker()

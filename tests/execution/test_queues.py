@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +18,7 @@ import yaml
 
 from daskfind import DaskfindError, find, open_run
 from daskfind.execution.cluster import connect
+from daskfind.execution.workspace import Workspace
 from tests.execution.cases import BLOCK, DEEP, REPLACING, family, listening, options, running, wait_until
 from tests.helpers import assert_same_results, daskfind
 
@@ -63,6 +65,33 @@ def test_pbs_job_scripts(commands, cube, expected, tmp_path):
     assert "#PBS -l select=1:ncpus=2:mem=" in (tmp_path / "job.sh").read_text()
     assert (tmp_path / "deleted").read_text() == f"{job.pid}\n"
     assert not list(keys.iterdir()) and not (tmp_path / "stray").exists()
+
+
+def test_a_job_that_ends_is_replaced(commands, tmp_path):
+    commands(qsub='cp "$1" job-$$.sh; bash job-$$.sh >/dev/null 2>&1 & echo $!', qdel="true")
+    settings = site("pbs", tmp_path) | {"distributed.deploy.lost-worker-timeout": "300ms"}
+    with dask.config.set(settings), connect(cluster="pbs", workers=1, threads=1, timeout=60) as client:
+        (job,) = client.cluster.workers.values()
+        time.sleep(0.3)  # a worker that leaves at once counts as one that never came
+        for process in family(int(job.job_id)):
+            process.kill()  # as a queue does at the wall time
+        Workspace(tmp_path).map("touching", lambda index: (tmp_path / f"ran {index}").touch(), range(3))
+        assert len(client.cluster.workers) == 1
+    assert len(list(tmp_path.glob("ran *"))) == 3 and len(list(tmp_path.glob("job-*.sh"))) == 2
+
+
+def test_keys_may_be_spelt_with_underscores(commands, tmp_path):
+    commands(qsub='cp "$1" job.sh; exit 1')
+    spelt = {key.replace("-", "_"): value for key, value in dask.config.get("jobqueue.pbs").items()}
+    spelt |= {"interface": "lo", "shared_temp_directory": str(tmp_path), "worker_extra_args": ["--resources", "disk=1"]}
+    with (
+        dask.config.set({"jobqueue.pbs": spelt}),
+        pytest.raises(DaskfindError, match="refused"),
+        connect(cluster="pbs"),
+    ):
+        pass
+    script = (tmp_path / "job.sh").read_text()
+    assert "--resources disk=1" in script and f"--tls-key {tmp_path}/" in script
 
 
 def test_a_refused_job_is_reported_at_once(commands, tmp_path):

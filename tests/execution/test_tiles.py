@@ -1,11 +1,11 @@
 import gzip
-import os
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 
 import pytest
+from astropy.io import fits
 
 from daskfind import Config, DaskfindError, find, open_run
 from daskfind.cli import main
@@ -77,7 +77,8 @@ def test_more_tiles_than_blocks(cube, expected, tmp_path):
 def test_a_changed_cube_is_noticed(cube, tmp_path):
     copy = shutil.copy(cube, tmp_path)
     planned(copy, tmp_path, 2).run(0)
-    os.utime(copy, (0, 0))
+    with fits.open(copy, mode="update") as hdus:
+        hdus[0].data[0, 0, 0] += 1
     with pytest.raises(DaskfindError, match="has changed: plan the tiles again"):
         Tiles.open(tmp_path)
 
