@@ -9,11 +9,12 @@ demo: .venv/installed
 test: .venv/installed-test
 	$(BIN)/pytest -n 2
 
-lint: .venv/installed-test
+lint: .venv/installed-test node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm run --silent lint
 
 # Needs root and Debian's slurm-wlm and munge; starts their daemons on loopback.
 test-slurm: .venv/installed-test
@@ -26,4 +27,9 @@ test-slurm: .venv/installed-test
 
 .venv/installed-test: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[test]"
+	touch $@
+
+# Only for checking the report's script. Needs Node.js 26.
+node_modules/installed: package.json
+	npm install --engine-strict --no-package-lock --no-audit --no-fund
 	touch $@

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from daskfind.explore import Tuning
 from daskfind.plots.contents import BLUE, INK, KINDS, Curves, Plane, centres
 from daskfind.plots.figure import Figure
-from daskfind.plots.reliability_charts import reliability_charts
+from daskfind.plots.reliability_data import reliability_charts, thresholds
 from daskfind.run import Run
 
 CONTOURS = np.array([0.04, 0.2, 0.6])
@@ -31,6 +31,9 @@ def reliability(result: Run | Tuning) -> Figure:
     the kernel, and the Skellam histogram. For `peaks`, it is peak S/N by kernel, and what each threshold would keep.
     """
     charts = reliability_charts(result.rated, result.config, result.rated.candidates.kernels)
+    if result.config.reliability.enable and result.config.reliability.method == "peaks":
+        sources = result.catalogue["rel"] if isinstance(result, Run) else None
+        charts.append(thresholds(result.rated, result.config, sources))
     columns = min(len(charts), 4)
     rows = -(-len(charts) // columns)
     figure = sheet(4.1 * columns, 4.3 * rows, right=0.15)

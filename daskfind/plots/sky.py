@@ -13,7 +13,7 @@ from daskfind.measure import Imager, Maps
 from daskfind.plots.charts import draw_curves, sheet
 from daskfind.plots.contents import BLUE, PALE, RED, Curves, labelled, readable
 from daskfind.plots.figure import Figure
-from daskfind.plots.noise_survey import survey_noise
+from daskfind.plots.noise_data import survey_noise
 from daskfind.run import Run
 
 Span = tuple[int, int] | None

@@ -1,140 +1,119 @@
-"""Gathering what the report shows, and putting it into the page."""
+"""Putting the data, the pictures, the style and the script into one page."""
 
 import json
+import logging
+from base64 import b64encode
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
-from astropy.table import Table
 
-import daskfind
-from daskfind.config import Config
-from daskfind.core.arrays import structured
-from daskfind.core.files import atomic
-from daskfind.core.mask import BOUNDS, Mask, moved
-from daskfind.detect import Finder
-from daskfind.explore.tuning import SHOWN, some_candidates
-from daskfind.measure import FLAGS, Calibration
-from daskfind.measure.catalogue import pixel_origin
-from daskfind.merge import Merged
-from daskfind.plots.contents import KINDS, Curves, Plane, readable
-from daskfind.plots.noise_survey import survey_noise
-from daskfind.plots.reliability_charts import reliability_charts
-from daskfind.reliability import selector
-from daskfind.report.stamps import make_stamps
+from daskfind.core.errors import DaskfindError
+from daskfind.core.stored import Arrays
+from daskfind.core.window import Window
+from daskfind.plots.backdrop import Backdrop, backdrop_file
+from daskfind.plots.contents import Curves, Plane
+from daskfind.plots.scales import Scales
+from daskfind.report import overview
+from daskfind.report.stamps import Style
+from daskfind.report.tables import describe, list_rejected, list_sources
 from daskfind.run import Run
 
-MOST_ROWS = 20_000
-MOST_REJECTED = 50
-_PARTS = "page.html", "page.css", "draw.js", "page.js"
+log = logging.getLogger(__name__)
+
+MOST_BYTES = 48_000_000
+"""Of the page. The pictures that would pass it go into a folder beside it."""
+SOURCES, SIDES = (200, 1500), (128, 48)
+"""The most pixels along a side of a map, which falls as the sources grow many: 5,000 then fit the page."""
 
 
 def write_report(path: Path, run: Run) -> None:
+    """Write the report of a run.
+
+    Parameters
+    ----------
+    path : Path
+        The page. Pictures that do not fit go into the folder of its name with `_pictures` in place of `.html`.
+    run : Run
+        A run that `find` has just computed.
+    """
+    backdrop, faults = _backdrop(run)
+    scales, side = Scales.of(run.cube, run.config), int(np.interp(len(run.catalogue), SOURCES, SIDES))
+    style = Style(run.cube, run.config, scales, side, backdrop)
+    listed = {"sources": list_sources(run, style), "rejected": list_rejected(run, style)}
+    run.plan.work.compute()
+
+    tables = {}
+    packs: list[Arrays] = []
+    for name, table in listed.items():
+        tables[name] = describe(table, run, style, len(packs))
+        packs += table.stamps.stored if table.stamps else []
+    results: Iterable[Arrays] = stamps.stored if (stamps := listed["sources"].stamps) else []
+    spectrum = sum((result["spectrum"] for result in results), np.zeros(run.cube.shape[0]))
+    folder = path.with_name(f"{path.stem}_pictures")
+    data = overview.facts(run) | overview.axes(run, scales) | overview.charts(run, scales, spectrum)
+    data |= {"tables": tables, "folder": folder.name, "warnings": [*run.warnings, *faults]}
+    data["image"] = backdrop and backdrop.path.name
+
+    head, tail = _page(data).rsplit("<!-- pictures -->", 1)
+    with path.open("w", encoding="utf-8") as page:
+        page.write(head)
+        _write_packs(page, (result["pack"] for result in packs), folder, data["search"], len(head) + len(tail))
+        page.write(tail)
+
+
+def _backdrop(run: Run) -> tuple[Backdrop | None, list[str]]:
+    """The image to show under contours. A bad one costs a warning, and not the report of a finished search."""
+    if not (path := backdrop_file(run.config)):
+        return None, []
+    try:
+        (backdrop := Backdrop.open(path)).meshes(run.cube.axes, [Window.whole(run.cube.shape)])
+    except DaskfindError as error:
+        log.warning("%s: warning: %s", run.name, error)
+        return None, [str(error)]
+    return backdrop, []
+
+
+def _page(data: dict[str, Any]) -> str:
     # With no "<" in the data, no text of the user's can end the element that holds them.
-    data = json.dumps(_contents(run), default=_plain, separators=(",", ":")).replace("<", r"\u003c")
-    html, style, *scripts = ((files(__package__) / name).read_text("utf-8") for name in _PARTS)
-    page = Template(html).substitute(style=style, script="".join(scripts), data=data)
-    with atomic(path) as partial:
-        partial.write_text(page, encoding="utf-8")
-
-
-def _contents(run: Run) -> dict[str, Any]:
-    cube, config, noise = run.cube, run.config, survey_noise(run.plan)
-    calibration = Calibration(cube.axes, cube.shape[0], config.measure)
-    spectral, spectral_unit = readable(calibration.spectral, calibration.units["spectral"])
-    density, density_unit = readable(calibration.density * calibration.scale, calibration.units["density"])
-    negative, positive = run.detections
-    return {
-        "name": run.name,
-        "version": daskfind.__version__,
-        "object": str(cube.header.get("OBJECT", "")),
-        "facts": run.plan.cube.describe() | {"cube": run.name, "kernels": run.plan.describe()["kernels"]},
-        "counts": {
-            "sources": len(run.catalogue),
-            "false": run.expected_false,
-            "positive": positive,
-            "negative": negative,
-        },
-        "warnings": run.warnings,
-        "settings": config.flat(),
-        "changed": list(config.differences(Config.load())),
-        "shape": cube.shape,
-        "origin": pixel_origin(cube, config.measure),
-        "spectral": {"name": calibration.spectral_name, "unit": spectral_unit, "values": spectral},
-        "density": {"unit": density_unit, "values": density},
-        "noise": noise._asdict(),
-        "kinds": KINDS,
-        "flags": {int(bit): text for bit, text in FLAGS.items()},
-        "reliability": reliability_charts(run.rated, config, run.plan[Finder].kernels),
-        "sources": _sources(run),
-        "rejected": _rejected(run),
+    text = json.dumps(data, default=_plain, separators=(",", ":")).replace("<", r"\u003c")
+    home = files(__package__)
+    # An import map lets the script's modules live inside the page, with no step that bundles them.
+    modules = {
+        f"#{file.name.removesuffix('.js')}": f"data:text/javascript;base64,{b64encode(file.read_bytes()).decode()}"
+        for file in sorted((home / "script").iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".js")
     }
+    html, style = ((home / name).read_text("utf-8") for name in ("page.html", "page.css"))
+    return Template(html).substitute(style=style, modules=json.dumps({"imports": modules}), data=text)
 
 
-def _sources(run: Run) -> dict[str, Any]:
-    catalogue, axes, most = run.catalogue, run.cube.axes, run.config.output.report_pictures
-    listed = catalogue[np.argsort(-np.abs(catalogue["snr"]), kind="stable")[:MOST_ROWS]]
-    # The brightest are what people look for, and the faintest what they should check.
-    most = len(listed) if most is None else most
-    pictured = np.roll(np.arange(len(listed)), most // 2)[:most]
-    names = "id", "name", *axes.sky_names, axes.spectral_name, "f_sum", "w50", "snr", "peak_snr", "rel", *"xyz", "flag"
-    return {
-        "columns": _columns(listed, names),
-        "hidden": _columns(listed, ("kin_pa",)),
-        "stamps": dict(
-            zip(pictured.tolist(), _stamps(run, "pictures", run.sources.mask, listed[pictured]), strict=True)
-        ),
-    }
-
-
-def _rejected(run: Run) -> dict[str, Any]:
-    """The most reliable of the positive candidates that were not selected."""
-    selected = selector(run.rated, run.config.select)
-
-    def best(rows: np.ndarray, rel: np.ndarray) -> np.ndarray:
-        left = np.flatnonzero((rows["f_sum"] > 0) & ~selected(rows, rel))
-        return left[np.argsort(-rel[left], kind="stable")[:MOST_REJECTED]]
-
-    listed = some_candidates(run.plan, run.rated, best)
-    listed = listed[best(listed.as_array(), listed["rel"])]
-    listed["id"], listed["kin_pa"] = np.zeros(len(listed), int), np.full(len(listed), 90.0)
-    stamps = _stamps(run, "rejected", run.plan[Merged].mask, listed[: run.config.output.report_pictures])
-    return {
-        "columns": _columns(listed, SHOWN),
-        "hidden": _columns(listed, ("kin_pa",)),
-        "stamps": dict(enumerate(stamps)),
-    }
-
-
-def _stamps(run: Run, name: str, mask: Mask, table: Table) -> list[dict]:
-    columns = {key: np.asarray(table[key]) for key in ("id", *BOUNDS, "x", "y", "kin_pa")}
-    columns = moved(columns, (-start for start in pixel_origin(run.cube, run.config.measure)))
-    return make_stamps(run.plan.work, name, run.cube, mask, structured(columns))
-
-
-def _columns(table: Table, names: tuple[str, ...]) -> list[dict[str, Any]]:
-    columns = []
-    for column in (table[name] for name in names if name in table.colnames):
-        values, unit = readable(column, column.unit) if column.dtype.kind == "f" else (np.asarray(column), "")
-        columns.append({"name": column.name, "unit": unit, "meaning": column.description, "values": values})
-    return columns
+def _write_packs(page: TextIO, packs: Iterable[np.ndarray], folder: Path, search: str, size: int) -> None:
+    """Into the page while it has room, and then as scripts, the one kind of file that a local page may load."""
+    for number, pack in enumerate(packs):
+        text = b64encode(pack.tobytes()).decode()
+        element = f'<script id="pack-{number}" type="text/plain">{text}</script>\n'
+        size += len(element)
+        if size <= MOST_BYTES:
+            page.write(element)
+        else:
+            folder.mkdir(exist_ok=True)
+            (folder / f"{search}-{number}.js").write_text(f'document.currentScript.dataset.pack = "{text}";\n')
 
 
 def _plain(value: Any) -> Any:
-    """What JSON cannot hold as it is. A plane lists its occupied cells, and floats keep eight digits of the largest."""
+    """What JSON cannot hold as it is. A plane lists its occupied cells, and floats keep ten digits of the largest."""
     if isinstance(value, Plane):
-        return vars(value) | {
-            "counts": None,
-            "size": value.counts.shape[1],
-            "cells": list(map(np.flatnonzero, value.counts)),
-        }
+        cells = list(map(np.flatnonzero, value.counts))
+        return vars(value) | {"counts": None, "size": value.counts.shape[1], "cells": cells}
     if isinstance(value, Curves):
         return vars(value)
     array = np.asarray(value)
     if array.dtype.kind != "f":
         return array.tolist()
     finite = np.isfinite(array)
-    digits = 8 - int(np.log10(np.abs(array[finite]).max(initial=0) or 1))
+    digits = 9 - int(np.log10(np.abs(array[finite]).max(initial=0) or 1))
     return np.ma.masked_array(array.astype(float).round(digits), ~finite).tolist()

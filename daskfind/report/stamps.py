@@ -1,115 +1,143 @@
-"""Each source's small pictures, made in one pass over its surroundings and coded in a byte a pixel."""
+"""Each source's pictures, made small and coded in a byte a pixel, in compressed packs that the page unpacks."""
 
 import json
-from base64 import b64encode
+import zlib
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from daskfind.core.jit import jit
-from daskfind.core.mask import Mask, bounds, silhouette
-from daskfind.core.stored import Arrays
-from daskfind.core.window import Window
+from daskfind.config import Config
+from daskfind.core.arrays import Columns
+from daskfind.core.mask import Mask
+from daskfind.core.stored import Arrays, Stored
 from daskfind.execution.batches import Batches
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
-from daskfind.measure.patch import PIECE_VOXELS
+from daskfind.io.cube.content import files_digest
+from daskfind.measure import Cubelet, Imager
+from daskfind.plots.backdrop import Backdrop
+from daskfind.plots.framing import channel_bins, surroundings
+from daskfind.plots.scales import Scales
+from daskfind.report.coding import Coder
 
-MARGIN = (12, 5, 5)
-MOST_PIXELS, MOST_CHANNELS = 100, 48
-"""Along a side of a map, and along a slice. Larger pictures are thinned."""
-
-
-def make_stamps(work: Workspace, name: str, cube: Cube, mask: Mask, sources: np.ndarray) -> list[dict]:
-    """`sources` has bounds, `x`, `y`, `kin_pa` and `id`; an id of 0 takes all that `mask` has within the bounds."""
-    batches = Batches.declare(work, f"{name}-boxes", sources, "x", "y", "kin_pa")
-    task = partial(_stamp_batch, cube, mask, batches)
-    stored = work.declare(name, task, len(batches))
-    work.compute()
-    stamps = [stamp for index in range(stored.count) for stamp in json.loads(stored[index]["json"].tobytes())]
-    return [stamps[place] for place in batches.places]
+VERSION = 1
+"""Of the packs. Raise it whenever they change, so that stored ones are made again."""
+SLICE_ROWS = 40
+"""A slice's channels are binned into at most so many rows, in which a wide, faint line shows."""
+CHANNEL_SHARE, IMAGE_SHARE = 0.4, 1.5
+"""The sides of a channel map and of the backdrop, over that of a moment map."""
 
 
-def _stamp_batch(cube: Cube, mask: Mask, batches: Batches, index: int) -> Arrays:
-    stamps = [_stamp(cube, mask, source) for source in batches[index]]
-    return {"json": np.frombuffer(json.dumps(stamps).encode(), np.uint8)}
+@dataclass(frozen=True)
+class Style:
+    """What all stamps of a report share. A moment map has at most `side` pixels a side."""
+
+    cube: Cube
+    config: Config
+    scales: Scales
+    side: int
+    backdrop: Backdrop | None
 
 
-def _stamp(cube: Cube, mask: Mask, source: np.void) -> dict:
-    box = bounds(source)
-    window = box.grown(MARGIN) & Window.whole(cube.shape)
-    nz, ny, nx = window.shape
-    step, depth = -(-max(ny, nx) // MOST_PIXELS), -(-nz // MOST_CHANNELS)
-    maps, spectra = np.zeros((4, ny, nx), np.float32), np.zeros((2, nz), np.float32)
-    pv = np.zeros((-(-nz // depth), max(ny, nx) | 1), np.float32)
-    line = float(source["y"]), float(source["x"]), float(np.radians(source["kin_pa"]))
-    channels, slabs = (box.start[0], box.stop[0]), list(window.slabs(PIECE_VOXELS))
-    for slab in slabs:
-        maps[1][silhouette(_own_runs(mask, source, slab & box), window) > 0] = 1
-    for slab in slabs:
-        runs = _own_runs(mask, source, slab & box)
-        _add_slab(cube.read(slab), slab.start[0], window.start, channels, runs, line, depth, maps, spectra, pv)
-    total, inside, weight, moment = maps[:, ::step, ::step]
+@dataclass(frozen=True)
+class Stamps:
+    """The pictures of a table's rows.
+
+    Each task of `stored` gives a `pack`, the sum of its rows' `spectrum`, and for each row its `flux` and `anchor`.
+    """
+
+    batches: Batches
+    stored: Stored
+
+    @classmethod
+    def declare(cls, work: Workspace, name: str, style: Style, mask: Mask, rows: Columns) -> Stamps:
+        """`rows` has the catalogue's `id`, bounds, centroid and `kin_pa`, for at least one source."""
+        count = len(rows["id"])
+        # The slice of a source that is too faint for an angle runs along y.
+        rows = rows | {"row": np.arange(count), "rms": np.zeros(count), "kin_pa": np.maximum(rows["kin_pa"], 0)}
+        batches, meshes = Batches.declare(work, f"{name}-boxes", rows, *"xyz", "rms", "kin_pa", "row"), None
+        if image := style.backdrop:
+            imager = Imager(style.cube, mask, style.config)
+            found = image.meshes(style.cube.axes, [surroundings(imager, row) for row in batches.table])
+            meshes = work.keep(f"{name}-meshes", {"meshes": found, "image": np.array(files_digest(image.path))})
+        return cls(batches, work.declare(name, partial(_pack, VERSION, style, mask, batches, meshes), len(batches)))
+
+    def by_row(self, name: str) -> np.ndarray:
+        """An array of the tasks, in the order of the table."""
+        return self.stored.gather(name)[self.batches.places]
+
+    @property
+    def addresses(self) -> np.ndarray:
+        """The pack of each row and its place there; shape (2, rows)."""
+        edges, places = np.array(self.batches.edges), self.batches.places
+        packs = np.searchsorted(edges, places, side="right") - 1
+        return np.array([packs, places - edges[packs]])
+
+
+def _pack(_: int, style: Style, mask: Mask, batches: Batches, meshes: Stored | None, index: int) -> Arrays:
+    """A pack is the length of a JSON list of stamps in four bytes, that list, and the pictures that it points into."""
+    imager, rows, coder = Imager(style.cube, mask, style.config), batches[index], Coder()
+    stamps, fluxes, anchors, total = [], [], [], np.zeros(style.cube.shape[0])
+    for row, patch in zip(rows, imager.patches([surroundings(imager, row) for row in rows]), strict=True):
+        cubelet, z = Cubelet(imager, row, patch), patch.window.slices[0]
+        spectra = np.array([cubelet.spectrum().f_sum, cubelet.spectrum(aperture=True).f_sum])
+        stamps.append(
+            _stamp(cubelet, style, coder) | {"spectra": coder.linear(spectra * style.scales.density.values[z])}
+        )
+        fluxes.append(spectra[0] @ style.scales.flux.values[z])
+        anchors.append(_anchor(cubelet))
+        total[z] += spectra[0]
+    if style.backdrop and meshes:
+        images = style.backdrop.cutouts(meshes[0]["meshes"][rows["row"]], round(IMAGE_SHARE * style.side))
+        for stamp, image in zip(stamps, images, strict=True):
+            stamp["image"] = coder.linear(image, peak=4.0)  # 32 shades, which compress
+    listed = json.dumps(stamps, separators=(",", ":")).encode()
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # noise has no repeats to search for
+    pack = packer.compress(b"".join([len(listed).to_bytes(4, "little"), listed, *coder.parts])) + packer.flush()
     return {
-        "start": window.start,
-        "shape": window.shape,
-        "mom0": _coded(total),
-        # From 1 to 127 across the window's channels, and 0 outside the mask.
-        "mom1": _coded(np.where(inside, 1 + moment / (weight + 1e-37) * (126 / nz), 0), 127),
-        "spectra": _coded(spectra),
-        "depth": depth,
-        "pv": _coded(pv[:, ::step]),
+        "pack": np.frombuffer(pack, np.uint8),
+        "spectrum": total * style.scales.density.values,
+        "flux": np.array(fluxes),
+        "anchor": np.array(anchors),
     }
 
 
-def _own_runs(mask: Mask, source: np.void, window: Window) -> np.ndarray:
-    runs = mask.runs(window)
-    return runs[runs["label"] == source["id"]] if source["id"] else runs
+def _stamp(cubelet: Cubelet, style: Style, coder: Coder) -> dict[str, Any]:
+    window, box, scales = cubelet.window, cubelet.imager.box(cubelet.source), style.scales
+    (nz, ny, nx), (first, last) = window.shape, (box.start[0], box.stop[0])
+    step, coarse = (-(-max(ny, nx) // side) for side in (style.side, round(CHANNEL_SHARE * style.side)))
+    edges, depth, voxel = channel_bins(box, window), -(-nz // SLICE_ROWS), scales.voxel.values[0]
+
+    maps, ends = cubelet.maps(), cubelet.imager.calibration.spectral[[window.start[0], window.stop[0] - 1]]
+    along = (maps.mom1[::step, ::step] - ends[0]) / (ends[1] - ends[0] or 1)
+    along[np.isnan(along) & (maps.chan[::step, ::step] > 0)] = 0.5
+    pv = cubelet.pv()
+    return {
+        "start": window.start,
+        "shape": window.shape,
+        "edges": edges.tolist(),
+        "steps": [step, coarse, depth, pv.shape[1]],
+        "mom0": coder.stretched(
+            cubelet.channel_maps(np.array([first, last]), step), scales.moment.values[first:last].sum()
+        ),
+        # From 0 to 1 across the window's channels, and blank outside the mask.
+        "mom1": coder.linear(along, peak=1.0),
+        "channels": coder.stretched(cubelet.channel_maps(edges, coarse), voxel),
+        "pv": coder.stretched(np.add.reduceat(pv[:, ::step], np.arange(0, nz, depth)), voxel / depth),
+    }
 
 
-def _coded(values: np.ndarray, peak: float | None = None) -> tuple[int, float, str]:
-    """The width, the value of 127, and signed bytes."""
-    peak = peak or float(np.abs(values).max()) or 1.0
-    return values.shape[1], peak, b64encode(np.rint(values / peak * 127).astype(np.int8).tobytes()).decode()
-
-
-@jit
-def _add_slab(
-    data: np.ndarray,
-    first: int,
-    corner: tuple,
-    channels: tuple,
-    runs: np.ndarray,
-    line: tuple,
-    depth: int,
-    maps: np.ndarray,
-    spectra: np.ndarray,
-    pv: np.ndarray,
-) -> None:
-    """Add the channels from `first` on of the window at `corner`, and their `runs`.
-
-    `maps` are the plain sum over `channels`, the mask's outline, and its positive flux without and with the channel
-    as a factor. `spectra` are in the mask and in its outline. `pv` runs through (y, x, angle) in bins of `depth`.
-    """
-    (nz, ny, nx), (z0, y0, x0) = data.shape, corner
-    voxels, total, outline = data.reshape(nz, ny * nx), maps[0].reshape(ny * nx), maps[1].reshape(ny * nx)
-    for z in range(nz):
-        for p in range(ny * nx):
-            voxels[z, p] = 0 if np.isnan(voxels[z, p]) else voxels[z, p]
-            if outline[p]:
-                spectra[1, first + z - z0] += voxels[z, p]
-        if channels[0] <= first + z < channels[1]:
-            for p in range(ny * nx):
-                total[p] += voxels[z, p]
-    for run in runs:
-        z, y = run["z"], run["y"] - y0
-        for x in range(run["x0"] - x0, run["x1"] - x0):
-            f = data[z - first, y, x]
-            spectra[0, z - z0] += f
-            maps[2, y, x] += max(f, 0)
-            maps[3, y, x] += max(f, 0) * (z - z0 + 0.5)
-    for n in range(pv.shape[1]):
-        offset = n - pv.shape[1] // 2
-        j, i = line[0] - y0 + offset * np.cos(line[2]) + 0.5, line[1] - x0 - offset * np.sin(line[2]) + 0.5
-        for z in range(nz if 0 <= j < ny and 0 <= i < nx else 0):
-            pv[(first + z - z0) // depth, n] += data[z, int(j), int(i)]
+def _anchor(cubelet: Cubelet) -> np.ndarray:
+    """The place (z, y, x) by which edits name a source: its centroid or, if that is off its mask, the nearest voxel."""
+    imager, source = cubelet.imager, cubelet.source
+    centroid = np.array([source["z"], source["y"], source["x"]]) - imager.origin
+    whole, box = cubelet.patch.whole, imager.box(source)
+    centroid = np.where(np.isfinite(centroid), centroid, box.start).clip(box.start, np.subtract(box.stop, 1))
+    if whole and whole.labels[tuple(np.rint(centroid).astype(int) - whole.window.start)] == cubelet.label:
+        return centroid
+    runs = imager.mask.runs(box)
+    runs = runs[runs["label"] == cubelet.label]
+    voxels = np.array([runs["z"], runs["y"], np.rint(centroid[2]).clip(runs["x0"], runs["x1"] - 1)])
+    return voxels[:, (((voxels.T - centroid) / box.shape) ** 2).sum(axis=1).argmin()]

@@ -10,17 +10,43 @@ from daskfind.detect import Kernel
 from daskfind.plots.contents import BLUE, INK, KINDS, RED, Curves, Plane, centres
 from daskfind.reliability import AXES, Rated, eligible, least_reliability, selector
 
-CELLS = 240
+CELLS, STEPS = 240, 100
+"""Along a side of a plane, and between reliabilities of 0 and 1."""
 PEAK_REACH = 2.5
 """Peak S/N is shown up to this many times the threshold, where noise has long ended."""
 
 
 def reliability_charts(rated: Rated, config: Config, kernels: Sequence[Kernel]) -> list[Plane | Curves]:
+    """The detections of either sign, in the planes in which they were rated."""
     if config.reliability.enable and config.reliability.method == "peaks":
         plane = _peak_plane(rated, config, kernels)
-        return [plane, _peak_counts(plane), _thresholds(rated, config)]
+        return [plane, _peak_counts(plane)]
     fit = rated.fit
     return [*_density_planes(rated, config), *([_skellam(fit.skellam)] if fit else [])]
+
+
+def thresholds(rated: Rated, config: Config, sources: np.ndarray | None = None) -> Curves:
+    """How many sources each value of `select.reliability` would keep, and how many of them would be noise.
+
+    `sources` holds the catalogue's reliabilities. They stand in for the selected candidates, which were joined, split
+    and edited since, so that the counts at the run's own threshold are the catalogue's.
+    """
+    least = least_reliability(rated, config.select)
+    x = np.union1d(np.arange(STEPS // 10, STEPS) / STEPS, [least])
+    edges, sums = np.append(x, np.inf), np.zeros((2, len(x)))
+
+    def add(rel: np.ndarray, place: np.ndarray) -> None:
+        sums[:] += [np.histogram(place, edges, weights=weights)[0] for weights in (None, 1 - rel)]
+
+    for index, rows in enumerate(rated.candidates):
+        rel = rated.rel(index)[eligible(rows, config.select)]
+        rel = rel if sources is None else rel[rel < least]
+        add(rel, rel)
+    if sources is not None:
+        add(np.asarray(sources), np.maximum(np.asarray(sources), least))
+    kept, false = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
+    lines = {"kept": (BLUE, kept), "expected false": (RED, false)}
+    return Curves("What another threshold would keep", "select.reliability", "sources", x, lines, mark=least)
 
 
 def _density_planes(rated: Rated, config: Config) -> Iterator[Plane]:
@@ -51,7 +77,7 @@ def _peak_plane(rated: Rated, config: Config, kernels: Sequence[Kernel]) -> Plan
     threshold = config.detect.threshold
     limits = np.array([[threshold, PEAK_REACH * threshold], [0, len(kernels)]], float)
     (counts,) = _count(_by_kind(rated, config, place), limits, [(0, 1)])
-    names = [f"{kernel.fwhm:.2g} × {kernel.width}" for kernel in kernels]
+    names = [f"{round(kernel.fwhm, 1):g} × {kernel.width}" for kernel in kernels]
     xlabel = "peak S/N (higher ones at the edge)"
     return Plane("Peaks by kernel", xlabel, "kernel (pixels × channels)", limits, counts, rows=names)
 
@@ -84,20 +110,6 @@ def _peak_counts(plane: Plane, bins: int = 48) -> Curves:
     totals = {"negative": negative, "positive": rejected + accepted, "accepted": accepted}
     lines = {kind: (KINDS[kind], total) for kind, total in totals.items()}
     return Curves("Peaks of either sign", plane.xlabel, "detections", centres(plane.limits[0], bins), lines, log=True)
-
-
-def _thresholds(rated: Rated, config: Config, steps: int = 100) -> Curves:
-    """How many candidates each value of `select.reliability` would keep, and how many of them would be noise."""
-    sums = np.zeros((2, steps))
-    for index, rows in enumerate(rated.candidates):
-        rel = rated.rel(index)[eligible(rows, config.select)]
-        sums += [np.histogram(rel, steps, (0, 1), weights=weights)[0] for weights in (None, 1 - rel)]
-    kept, false = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1][:, steps // 10 :]
-    lines = {"kept": (BLUE, kept), "expected false": (RED, false)}
-    x = np.arange(steps // 10, steps) / steps
-    return Curves(
-        "The threshold", "least reliability", "candidates", x, lines, mark=least_reliability(rated, config.select)
-    )
 
 
 def _skellam(values: np.ndarray, width: float = 0.25) -> Curves:

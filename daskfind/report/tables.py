@@ -1,0 +1,133 @@
+"""The report's tables: the sources, the best of the rejected candidates, and the absorption lines."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from astropy.table import Column, Table
+
+from daskfind.core.arrays import Columns, columns_of
+from daskfind.core.constants import LIGHT_KMS
+from daskfind.core.mask import BOUNDS, Mask, moved
+from daskfind.core.window import Window
+from daskfind.edits.places import CandidateMask, edits_line, reach, to_icrs
+from daskfind.measure.catalogue import pixel_origin
+from daskfind.measure.line import Line
+from daskfind.measure.names import source_names
+from daskfind.merge import Merged
+from daskfind.plots.contents import readable
+from daskfind.report.stamps import Stamps, Style
+from daskfind.run import Run
+
+MOST_ROWS, MOST_REJECTED = 50_000, 200
+SHOWN = (
+    *("id", "name", "snr", "rel", "cz", "f_sum_kms", "w50_kms", "m_hi", "peak_snr", "flag"),
+    *("ra", "dec", "l", "b", "lon", "lat", "freq", "v_rad", "v_opt", "v_app", "wave", "redshift"),
+    *("f_sum", "w50", "size_maj", "pa", "n_pix", "x", "y", "z"),
+)
+"""The columns of a table, as far as it has them. Those for judging a source come first, to fit a small screen."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A table in the page. Its rows at `pictured` have `stamps`, and `total` counts those that were left out too."""
+
+    table: Table
+    total: int
+    pictured: np.ndarray
+    stamps: Stamps | None
+
+
+def list_sources(run: Run, style: Style) -> Listed:
+    """The sources of highest S/N, in that order."""
+    table = run.catalogue[np.argsort(-np.abs(run.catalogue["snr"]), kind="stable")[:MOST_ROWS]]
+    most = run.config.output.report_pictures
+    # The brightest are what people look for, and the faintest what they should check.
+    pictured = np.roll(np.arange(len(table)), (most or 0) // 2)[:most]
+    return _listed(run, style, "pictures", table, len(run.catalogue), pictured, run.sources.mask, table["id"])
+
+
+def list_rejected(run: Run, style: Style) -> Listed:
+    """The most reliable candidates that are not in the catalogue. Their `id` is their row in `run.candidates`."""
+    most = MOST_REJECTED + sum(edit["action"] == "reject" for edit in run.catalogue.meta.get("edits", ()))
+    parts, start, total = [], 1, 0
+    for index, rows in enumerate(run.rated.candidates):
+        columns = run.listing[index]
+        left = np.flatnonzero((columns["id"] == 0) & ((rows["f_sum"] > 0) | run.config.select.negative))
+        best = left[_most_reliable(columns["rel"][left], rows["snr"][left])[:most]]
+        parts.append(columns_of(rows[best]) | {"id": start + best, "rel": columns["rel"][best]})
+        start, total = start + len(rows), total + len(left)
+    table = Table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    table = table[_most_reliable(table["rel"], table["snr"])[:most]]
+    # A source may have grown over a candidate that was not selected itself.
+    centroids = np.rint([table[axis] for axis in "zyx"]).T
+    table = table[np.array([not len(run.sources.mask.runs(Window.voxel(at))) for at in centroids], bool)]
+
+    _add_coordinates(table, run, "candidate")
+    table.remove_column("f_sum")  # a sum in the searched cube, whose unit is the noise
+    table["kin_pa"] = np.full(len(table), -1.0)
+    firsts = np.sort(np.asarray(table["first"]))
+    mask, labels = CandidateMask.of(run.plan[Merged], firsts), np.searchsorted(firsts, table["first"]) + 1
+    pictured = np.arange(len(table))[: run.config.output.report_pictures]
+    return _listed(run, style, "rejected", table, total, pictured, mask, labels)
+
+
+def describe(listed: Listed, run: Run, style: Style, first_pack: int) -> dict[str, Any]:
+    """What the page needs of a table, whose packs are numbered from `first_pack`."""
+    table, cube, origin = listed.table.copy(copy_data=False), run.cube, pixel_origin(run.cube, run.config.measure)
+    anchors = np.array([table[axis] - start for axis, start in zip("zyx", origin, strict=True)], float)
+    addresses = np.full((2, len(table)), -1)
+    if listed.stamps:
+        anchors[:, listed.pictured] = listed.stamps.by_row("anchor").T
+        addresses[:, listed.pictured] = listed.stamps.addresses + np.array([[first_pack], [0]])
+    names = SHOWN + ("comment",) * ("comment" in table.colnames)
+    columns = [_described(table[name]) for name in names if name in table.colnames]
+    if listed.stamps and "f_sum" not in table.colnames:
+        flux, unit = np.full(len(table), np.nan), style.scales.flux.unit
+        flux[listed.pictured] = listed.stamps.by_row("flux")
+        name = "f_sum_kms" if "km/s" in unit else "f_sum"
+        columns.append({"name": name, "unit": unit, "meaning": "Flux in the detected voxels", "values": flux})
+    z, y, x = anchors
+    ra, dec = to_icrs(cube.axes, *cube.axes.sky(x, y, z))
+    places = {"ra": ra, "dec": dec, "freq": edits_line(Line.of(cube.axes, run.config.physical)).frequency(z)}
+    places |= moved({"x": x, "y": y, "z": z}, cube.origin)
+    places["pixels"], places["channels"] = reach(table.as_array(), cube.axes.beam_pixels)
+    return {
+        "total": listed.total,
+        "columns": sorted(columns, key=lambda column: names.index(column["name"])),
+        "places": places,
+        "angles": table["kin_pa"],
+        "packs": addresses[0],
+        "slots": addresses[1],
+    }
+
+
+def _listed(
+    run: Run, style: Style, name: str, table: Table, total: int, pictured: np.ndarray, mask: Mask, labels: Any
+) -> Listed:
+    rows: Columns = {key: np.asarray(table[key])[pictured] for key in (*BOUNDS, *"xyz", "kin_pa")}
+    rows["id"] = np.asarray(labels)[pictured]
+    stamps = Stamps.declare(run.plan.work, name, style, mask, rows) if len(pictured) else None
+    return Listed(table, total, pictured, stamps)
+
+
+def _most_reliable(rel: np.ndarray, snr: np.ndarray) -> np.ndarray:
+    return np.lexsort((-np.abs(snr), -rel))
+
+
+def _add_coordinates(table: Table, run: Run, prefix: str) -> None:
+    """Give a table of the searched cube's pixels the catalogue's coordinates, names and origin."""
+    axes, (x, y, z) = run.cube.axes, (np.asarray(table[axis]) for axis in "xyz")
+    lon, lat = axes.sky(x, y, z)
+    table["name"] = source_names(prefix, np.asarray(table["id"]), lon, lat, axes)
+    world = dict(zip(axes.sky_names, (lon, lat), strict=True)) | {axes.spectral_name: axes.spectral(z).value}
+    world["cz"] = LIGHT_KMS * Line.of(axes, run.config.physical).redshift(z)
+    for name, values in (world | moved(dict(table.columns), pixel_origin(run.cube, run.config.measure))).items():
+        like = run.catalogue.columns.get(name)
+        if like is not None:
+            table[name] = Column(values, unit=like.unit, description=like.description)
+
+
+def _described(column: Column) -> dict[str, Any]:
+    values, unit = readable(column, column.unit) if column.dtype.kind == "f" else (np.asarray(column), "")
+    return {"name": column.name, "unit": unit, "meaning": column.description or "", "values": values}
