@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from benchmarks import depth, matching, paper, scale, speed
+from benchmarks import depth, formats, matching, paper, scale, speed
 from benchmarks.bench import Bench
 
 GROUPS = {
@@ -12,6 +12,7 @@ GROUPS = {
     "shapes": speed.shapes,
     "features": speed.features,
     "commands": speed.commands,
+    "formats": formats.formats,
     "sizes": scale.sizes,
     "stress": scale.stress,
     "workers": scale.workers,

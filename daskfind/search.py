@@ -48,8 +48,8 @@ def find(
         Whatever `open_cube` takes.
     out : path, optional
         The folder for the products. By default, a temporary one that lasts until Python exits.
-    header : astropy.io.fits.Header, optional
-        The header of an array.
+    header : astropy.io.fits.Header, dict, WCS or path, optional
+        The header of an array, or of Zarr from another program.
     preset : {"deep", "serra2012"}, optional
         The settings to start from; "deep" by default.
     config : path or Config, optional

@@ -10,7 +10,8 @@ from daskfind.core.errors import DaskfindError
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cubes", metavar="CUBE", nargs="+", help="FITS files or Zarr stores")
+    parser.add_argument("cubes", metavar="CUBE", nargs="+", help="FITS files, CASA images or Zarr arrays")
+    parser.add_argument("--header", metavar="FILE", help="for Zarr without a header: a FITS or text (.hdr) file")
     options.declare_output(parser)
     options.declare_settings(parser)
     options.declare_resources(parser)
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
     for path in args.cubes:
         with sparing_the_others(path):
-            cube = open_cube(path)
+            cube = open_cube(path, args.header)
             other, _ = cubes.setdefault(config.output.name or cube.name, (path, cube))
             if other != path:
                 raise DaskfindError(f"the results of {path} would have the same names as those of {other}")

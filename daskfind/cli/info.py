@@ -6,7 +6,7 @@ from daskfind.cli import options
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cube", metavar="CUBE", help="a FITS file or a Zarr store")
+    parser.add_argument("cube", metavar="CUBE", help="a FITS file, a CASA image or a Zarr array")
     options.declare_settings(parser)
     options.declare_resources(parser)
 
