@@ -90,7 +90,7 @@ def _edits(lines: list[str], rest_frequency: float) -> list[Edit]:
     cells = {name: [row[n] for row in rows.values()] for n, name in enumerate(names) if name}
     plain, empty = {plain_name(name): column for name, column in cells.items()}, [""] * len(rows)
     x, y, z = (_numbers(plain.get(axis, empty) if "x" in plain else empty, rows)[0] for axis in "xyz")
-    table = Table(cells)
+    table = Table({name: [cell.replace("−", "-") for cell in column] for name, column in cells.items()})
     ra, dec = (x * np.nan, y * np.nan) if "x" in plain and "ra" not in plain else position_columns(table).icrs(table)
     freq = _frequencies(cells, rows, rest_frequency)
     comments, groups = ([_GUARD.sub("", cell) for cell in plain.get(name, empty)] for name in ("comment", "group"))

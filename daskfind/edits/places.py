@@ -33,7 +33,7 @@ def to_icrs(axes: Axes, lon: ArrayLike, lat: ArrayLike) -> tuple[np.ndarray, np.
     """A cube's sky coordinates as ICRS, in degrees. NaN if its frame is unknown."""
     if _is_icrs(axes):
         return np.asarray(lon), np.asarray(lat)
-    if not (axes.has_sky and axes.frame):
+    if not (axes.has_sky and axes.frame_name):
         return np.multiply(lon, np.nan), np.multiply(lat, np.nan)
     place = SkyCoord(lon, lat, unit="deg", frame=axes.frame).icrs
     return place.ra.deg, place.dec.deg
@@ -47,7 +47,7 @@ def voxels_of(edits: Sequence[Edit], cube: Cube, line: Line) -> np.ndarray:
     if np.isfinite(band := line.frequency(channels)).all():
         order = np.argsort(band)
         z = np.where(np.isnan(freq), z, np.interp(freq, band[order], channels[order]))
-    if axes.has_sky and (_is_icrs(axes) or axes.frame) and (given := np.isfinite(ra)).any():
+    if axes.has_sky and axes.frame_name and (given := np.isfinite(ra)).any():
         lon, lat = ra[given], dec[given]
         if not _is_icrs(axes):
             place = SkyCoord(lon, lat, unit="deg").transform_to(axes.frame).spherical
@@ -74,16 +74,32 @@ def offsets(voxel: np.ndarray, table: np.ndarray, beam: float) -> np.ndarray:
     return np.maximum(np.hypot(y, x) / pixels, np.nan_to_num(abs(z)) / channels)
 
 
-def fitting(voxel: np.ndarray, table: np.ndarray, mask: Mask, beam: float) -> list[int]:
+def encloses(voxel: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Which sources' bounds hold a place."""
+    beyond = [
+        (at < table[f"{a}_min"] - 0.5) | (at > table[f"{a}_max"] + 0.5) for a, at in zip("zyx", voxel, strict=True)
+    ]
+    return ~np.any(beyond, axis=0)
+
+
+def adjoining(source: np.void, table: np.ndarray, beam: float) -> np.ndarray:
+    """Which sources' bounds come within a beam and a channel of those of one."""
+    gaps = [np.maximum(table[f"{a}_min"] - source[f"{a}_max"], source[f"{a}_min"] - table[f"{a}_max"]) for a in "zyx"]
+    return (gaps[0] <= 1) & (np.maximum(gaps[1], gaps[2]) <= beam)
+
+
+def fitting(voxel: np.ndarray, table: np.ndarray, mask: Mask, beam: float, *, anywhere: bool = False) -> list[int]:
     """The ids of the sources that a place fits: the one whose mask holds it, or else the nearest within reach.
 
-    A place without a channel fits every source along that line of sight.
+    A place without a channel fits every source along that line of sight. With `anywhere`, all of a source's bounds
+    are within its reach.
     """
     near = offsets(voxel, table, beam)
-    held = np.intersect1d(mask.runs(line_of_sight(voxel, mask.grid.shape[0]))["label"], table["id"])
+    reached = (near <= 1) | (anywhere and encloses(voxel, table))
+    held = np.unique(mask.runs(line_of_sight(voxel, mask.grid.shape[0]))["label"])
     if np.isnan(voxel[0]):
-        return np.union1d(held, table["id"][near <= 1]).tolist()
-    return held.tolist() or table["id"][(near <= 1) & (near == near.min(initial=1))].tolist()[:1]
+        return np.union1d(held, table["id"][reached]).tolist()
+    return held.tolist() or table["id"][reached][np.argsort(near[reached], kind="stable")[:1]].tolist()
 
 
 def line_of_sight(voxel: np.ndarray, channels: int) -> Window:

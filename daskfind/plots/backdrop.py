@@ -46,7 +46,7 @@ class Backdrop:
 
     def meshes(self, axes: Axes, windows: Sequence[Window]) -> np.ndarray:
         """Where each window of a cube lies in the image: its (y, x) there, of shape (windows, 2, NODES, NODES)."""
-        if not (axes.has_sky and axes.frame):
+        if not (axes.has_sky and axes.frame_name):
             raise DaskfindError(f"{self.path} cannot be shown: the cube has no sky coordinates")
         ends = np.array([(window.start, window.stop) for window in windows], float).reshape(-1, 2, 3) - 0.5
         _, y, x = np.linspace(ends[:, 0], ends[:, 1], NODES).T
