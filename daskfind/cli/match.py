@@ -6,9 +6,9 @@ from typing import Any
 
 from daskfind.cli.options import cluster_of, declare_cluster
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic, refuse_existing
+from daskfind.core.files import atomic
 lazy from daskfind.crossmatch import match
-lazy from daskfind.io.tables.write import output_format, write_table
+lazy from daskfind.io.tables.write import check_outputs, write_table
 
 PAIRS_OF_COLUMNS = {
     "source-columns": ("RA,DEC", "the sources' position"),
@@ -76,7 +76,10 @@ def _action(option: str) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    _check_outputs(args)
+    if len(args.save_pattern) not in (0, len(args.references)):
+        raise DaskfindError("give --save-pattern once for each reference")
+    inputs = [args.sources, *args.references, *map(Path, args.pattern or ())]
+    check_outputs([args.out, args.pairs], args.plot, *args.save_pattern, inputs=inputs, overwrite=args.overwrite)
     options: dict[str, Any] = {}
     for option in "method", "radius", "min-probability", "sigmas", "one-to-one", "pattern", *PAIRS_OF_COLUMNS, *COLUMNS:
         if (value := getattr(args, name := option.replace("-", "_"))) is not None:
@@ -93,19 +96,3 @@ def run(args: argparse.Namespace) -> None:
         with atomic(args.plot) as partial:
             result.plot().savefig(partial)
     print(result)
-
-
-def _check_outputs(args: argparse.Namespace) -> None:
-    """Before the work, so that none is lost."""
-    if len(args.save_pattern) not in (0, len(args.references)):
-        raise DaskfindError("give --save-pattern once for each reference")
-    for table in filter(None, [args.out, args.pairs]):
-        output_format(table)
-    if args.plot and args.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise DaskfindError(f"cannot draw {args.plot}: its name must end in .png, .pdf or .svg")
-    taken = [Path(path).resolve() for path in (args.sources, *args.references, *(args.pattern or ()))]
-    for path in filter(None, [args.out, args.pairs, args.plot, *args.save_pattern]):
-        if any(path.resolve().is_relative_to(other) for other in taken):
-            raise DaskfindError(f"{path} would change an input or another output: choose another name")
-        refuse_existing(path, overwrite=args.overwrite)
-        taken.append(path.resolve())

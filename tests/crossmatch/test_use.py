@@ -124,6 +124,15 @@ def test_cz_goes_before_the_cubes_own_coordinate(own):
     assert columns.velocities(table, velocity_column(table)) == pytest.approx(15_000)
 
 
+@pytest.mark.parametrize(("kind", "beta"), [("opt", 0.05), ("radio", 0.05 / 1.05)])
+def test_the_ucd_says_what_v_app_is(tmp_path, kind, beta):
+    table = Table({"v_app": [beta * 299792458] * u.m / u.s})
+    table["v_app"].meta["ucd"] = f"spect.dopplerVeloc.{kind}"
+    write_table(table, tmp_path / "t.xml")
+    table = read_table(tmp_path / "t.xml")
+    assert velocity_column(table).redshifts(table) == pytest.approx(0.05)
+
+
 def test_several_magnitudes_are_listed_and_left_unused(catalogues, caplog):
     sources, reference = catalogues
     reference["gmag"] = reference["e_gmag"] = reference["rmag"] = reference.columns.pop("mag")

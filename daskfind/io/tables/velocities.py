@@ -90,7 +90,9 @@ def velocity_column(table: Table, name: str | None = None) -> VelocityColumn | N
         return VelocityColumn(name, "frequency", _scale(name, unit or "Hz", "Hz"))
     # Elsewhere v_rad is any radial velocity, and in km/s.
     if name in SOFIA_CONVENTIONS and ("f_sum" in table.colnames or unit.replace(" ", "") == "m/s"):
-        return VelocityColumn(name, SOFIA_CONVENTIONS[name], _scale(name, unit.lower() or "m/s", "km/s"))
+        ucd = str((table[name].info.meta or {}).get("ucd"))  # SoFiA's v_app stands for any axis named VELO
+        convention = {"opt": "optical", "radio": "radio"}.get(ucd.rpartition(".")[2], SOFIA_CONVENTIONS[name])
+        return VelocityColumn(name, convention, _scale(name, unit.lower() or "m/s", "km/s"))
     return VelocityColumn(name, "optical", _scale(name, unit.lower() or "km/s", "km/s"))
 
 

@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +16,7 @@ lazy from astropy.io import votable
 lazy from pyarrow import csv
 
 from daskfind.core.errors import DaskfindError
-from daskfind.core.files import atomic
+from daskfind.core.files import atomic, refuse_existing
 from daskfind.io.tables.formats import FORMULA, SUFFIXES, SYSTEMS
 lazy from daskfind.io.tables.arrow import to_arrow
 
@@ -36,6 +37,22 @@ def write_table(table: Table, path: str | Path) -> None:
     writer = WRITERS[output_format(path)]
     with atomic(path) as partial, warnings.catch_warnings(action="ignore", category=AstropyWarning):
         writer(table, partial)
+
+
+def check_outputs(
+    tables: Sequence[Path | None], plot: Path | None, *others: Path, inputs: Sequence[Path], overwrite: bool
+) -> None:
+    """Refuse outputs that cannot or must not be written, before the work, so that none is lost. None is skipped."""
+    for table in filter(None, tables):
+        output_format(table)
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise DaskfindError(f"cannot draw {plot}: its name must end in .png, .pdf or .svg")
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, [*tables, plot, *others]):
+        if any(map(path.resolve().is_relative_to, taken)):
+            raise DaskfindError(f"{path} would change an input or another output: choose another name")
+        refuse_existing(path, overwrite=overwrite)
+        taken.append(path.resolve())
 
 
 def output_format(path: Path) -> str:
