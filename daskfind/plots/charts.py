@@ -25,10 +25,19 @@ def sheet(width: float, height: float, *, right: float = 0.5, gap: float = 0.3) 
 
 
 def reliability(result: Run | Tuning) -> Figure:
-    """Negative, positive and accepted detections in the planes in which they were rated.
+    """Draw the negative, positive and accepted detections in the planes in which they were rated.
 
     For the `density` method, this is the figure of Serra, Jurek & Flöer 2012: contours of both signs' densities under
     the kernel, and the Skellam histogram. For `peaks`, it is peak S/N by kernel, and what each threshold would keep.
+
+    Parameters
+    ----------
+    result : Run or Tuning
+        A finished search, or what its `retune` returned.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
     charts = reliability_charts(result.rated, result.config, result.rated.candidates.kernels)
     if result.config.reliability.enable and result.config.reliability.method == "peaks":
@@ -47,6 +56,7 @@ def reliability(result: Run | Tuning) -> Figure:
 
 
 def draw_curves(axes: Axes, chart: Curves) -> None:
+    """Draw a chart of lines, with its names and its legend."""
     for name, (colour, values) in chart.lines.items():
         axes.plot(chart.x, values, color=colour, drawstyle="steps-mid", linewidth=1.3, label=name)
     if chart.mark is not None:

@@ -61,4 +61,5 @@ def centres(limits: np.ndarray, count: int) -> np.ndarray:
 
 
 def labelled(name: str, unit: str) -> str:
+    """The label of an axis."""
     return f"{name} ({unit})" if unit else name

@@ -1,9 +1,11 @@
-"""Which part of the cube the pictures of a source show, in the report and in figures alike."""
+"""Which part of the cube the pictures of a source show and on what scale, in the report and in figures alike."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from daskfind.core.jit import jit
 from daskfind.core.window import Window
 from daskfind.measure import Imager
 
@@ -26,3 +28,16 @@ def channel_bins(box: Window, window: Window, count: int = CHANNEL_MAPS) -> np.n
     count = min(count, -(-channels // width) + 2)
     edges = box.start[0] + (channels - count * width) // 2 + width * np.arange(count + 1)
     return np.unique(edges.clip(window.start[0], window.stop[0]))
+
+
+@jit
+def peak_and_noise(values: np.ndarray) -> tuple[float, float]:
+    """The largest absolute value of a flat array, and its σ from the values of the sign that has less flux."""
+    peak, sums, counts = 0.0, np.zeros(2), np.zeros(2)
+    for value in values:
+        if not np.isnan(value):
+            peak = max(peak, abs(value))
+            sums[int(value > 0)] += abs(value)
+            counts[int(value > 0)] += 1
+    side = sums.argmin()
+    return peak, math.sqrt(math.pi / 2) * sums[side] / max(counts[side], 1)

@@ -1,4 +1,4 @@
-"""The noise against channel and position: the model that the search fitted or, without one, a sample's."""
+"""What the charts of the noise show: the model that the search fitted or, without one, a sample's."""
 
 from typing import NamedTuple
 
@@ -8,13 +8,15 @@ from daskfind.core.window import Window
 from daskfind.io.cube import Cube
 from daskfind.pipeline import Plan
 from daskfind.plots.contents import BLUE, Curves, labelled, readable
+from daskfind.plots.scales import Scales
 from daskfind.prepare import Prepared
 from daskfind.prepare.noise import Field
 from daskfind.prepare.noise.statistics import measure_rows
 
 SAMPLE = 2**23
-"""The voxels that are read for each of the two."""
+"""The voxels that are read for the spectrum, and again for the map."""
 CELLS, LEAST_CELL = 48, 12
+"""The most cells along a side of the map, and the fewest pixels along a side of a cell."""
 
 
 class Noise(NamedTuple):
@@ -27,13 +29,13 @@ class Noise(NamedTuple):
 
 
 def survey_noise(plan: Plan) -> Noise:
+    """The noise of a search, in the units that astronomers quote."""
     cube, field, unit = plan[Prepared].searched, plan[Prepared].noise, plan[Prepared].noise_unit
     by_channel, sky = _modelled(field, cube) if field else (_sampled_spectrum(cube), _sampled_sky(cube))
     (by_channel, name), (sky, _) = readable(by_channel, unit), readable(sky, unit)
     title = "The fitted noise" if field else "Noise of a sample; the search did not scale by it"
-    spectrum = Curves(
-        title, "channel", labelled("rms", name), np.arange(len(by_channel)), {"noise": (BLUE, by_channel)}
-    )
+    along = Scales.of(plan[Prepared].measured, plan.config).spectral
+    spectrum = Curves(title, along.label, labelled("rms", name), along.values, {"noise": (BLUE, by_channel)})
     low, usual, high = np.percentile(known if (known := sky[np.isfinite(sky)]).size else [1], [0, 50, 99])
     # A scale of at least a tenth either way, on which even noise looks even.
     return Noise(spectrum, sky, (min(low, 0.9 * usual), max(high, 1.1 * usual)), name)

@@ -1,4 +1,4 @@
-"""The charts behind the reliabilities, from one partition of the candidates at a time."""
+"""What the charts of the reliabilities show, counted from one partition of the candidates at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from daskfind.core.jit import jit
+from daskfind.plots.framing import peak_and_noise
 
 BLANK, LEVELS = -128, 127
 SOFT_SIGMAS, MOST_GAIN = 3.0, 24.0
@@ -25,7 +26,7 @@ class Coder:
 
     def stretched(self, values: np.ndarray, factor: float) -> list:
         """`values` times `factor`, in steps that show the noise and a bright peak at once."""
-        peak, sigma = _peak_and_noise(values.ravel())
+        peak, sigma = peak_and_noise(values.ravel())
         soft = max(SOFT_SIGMAS * sigma, peak / 1000) or 1.0
         return self._added(values, min(LEVELS / math.asinh(peak / soft or 1), MOST_GAIN), soft, float(factor))
 
@@ -35,19 +36,6 @@ class Coder:
         self.parts.append(_rounded(np.arcsinh(flat / np.float32(soft)) if soft else flat, gain).tobytes())
         self._size += values.size
         return entry
-
-
-@jit
-def _peak_and_noise(values: np.ndarray) -> tuple[float, float]:
-    """The largest absolute value, and σ from the mean of the values of the sign that has the less flux."""
-    peak, sums, counts = 0.0, np.zeros(2), np.zeros(2)
-    for value in values:
-        if not np.isnan(value):
-            peak = max(peak, abs(value))
-            sums[int(value > 0)] += abs(value)
-            counts[int(value > 0)] += 1
-    side = sums.argmin()
-    return peak, math.sqrt(math.pi / 2) * sums[side] / max(counts[side], 1)
 
 
 @jit

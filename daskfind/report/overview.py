@@ -1,6 +1,5 @@
 """What the report says of the run as a whole: its facts, its axes, and its charts."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,7 +73,7 @@ def charts(run: Run, scales: Scales, spectrum: np.ndarray) -> dict[str, Any]:
         "kinds": KINDS,
         "spectrum": spectrum,
         "detections": Curves("Detections of either sign", spectral.label, "detections", spectral.values, lines),
-        "noise": noise._replace(spectrum=replace(noise.spectrum, xlabel=spectral.label, x=spectral.values))._asdict(),
+        "noise": noise._asdict(),
         "reliability": reliability_charts(rated, config, run.plan[Finder].kernels),
         "thresholds": thresholds(rated, config, run.catalogue["rel"]) if config.reliability.enable else None,
     }
