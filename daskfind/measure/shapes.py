@@ -72,7 +72,7 @@ def _fit_batch(cube: Cube, mask: Mask, batches: Batches, index: int) -> Arrays:
         alike = np.flatnonzero((lengths == length) & np.isfinite(kms))
         for rows in np.array_split(alike, min(math.ceil(len(alike) * length / _FIT_VALUES), len(alike))):
             padded = np.full((len(rows), length), np.nan)
-            for row, n in zip(padded, rows, strict=True):
+            for row, n in zip(padded, rows.tolist(), strict=True):
                 row[: len(spectra[n])] = spectra[n]
             for name, values in fit_widths(padded, noise[rows], kms[rows]).items():
                 columns[name][rows] = values
