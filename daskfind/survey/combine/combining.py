@@ -24,7 +24,7 @@ from daskfind.run import Run
 from daskfind.survey.combine.conventions import Conventions, Quantities
 from daskfind.survey.combine.fields import Field
 from daskfind.survey.combine.grouping import galaxies, rejected
-from daskfind.survey.combine.outlines import Cut
+from daskfind.survey.combine.outlines import Cut, sorted_set
 lazy from daskfind.plots.combining import combined
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ def combine(
     places = np.concatenate([field.rejections for field in fields])
     places["run"] = np.repeat(np.arange(len(fields)), [len(field.rejections) for field in fields])
     gone = rejected(outlines, best, places) if len(places) else best[:0]
-    kept = np.setdiff1d(best, gone)
+    kept = np.setdiff1d(sorted_set(best), gone, assume_unique=True)
 
     table = _table(fields, outlines, best, kept, earlier)
     table.meta |= {"NRUNS": len(fields), "NDETECT": len(outlines), "NREJECT": len(gone)}
@@ -191,7 +191,7 @@ def _listed(
     best: np.ndarray, item: np.ndarray, texts: list[str], kept: np.ndarray, separator: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each kept galaxy, the distinct texts that its detections have, joined, and their number."""
-    galaxy, item = np.divmod(np.unique(best * len(texts) + item), max(len(texts), 1))
+    galaxy, item = np.divmod(sorted_set(best * len(texts) + item), max(len(texts), 1))
     starts, stops = (np.searchsorted(galaxy, kept, side) for side in ("left", "right"))
     words = [texts[index] for index in item.tolist()]
     joined = [separator.join(words[start:stop]) for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from daskfind.survey.combine.outlines import Cut, neighbours, offsets, radius, touch
+from daskfind.core.arrays import look_up
+from daskfind.survey.combine.outlines import Cut, neighbours, offsets, radius, sorted_set, touch
 
 ALIKE = 0.15
 """A detection further than this from its galaxy, in sizes of their boxes, shows another part of it."""
@@ -110,12 +111,13 @@ def _ranks(outlines: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
 
 def _wholes(outlines: np.ndarray, best: np.ndarray, rank: np.ndarray) -> np.ndarray:
     """For each best measurement, itself or else the one that stands for it because one is a part of the other."""
-    kept, runs, flux = np.unique(best), outlines["run"].astype(int), np.abs(outlines["flux"])
+    kept, runs, flux = sorted_set(best), outlines["run"].astype(int), np.abs(outlines["flux"])
     whole, part = (kept[side] for side in neighbours(*[outlines[kept]] * 2))
     count = runs.max(initial=0) + 1
-    seen = np.unique(best * count + runs)
+    seen = sorted_set(best * count + runs)
     pairs = (flux[whole] > flux[part]) & (outlines["flux"][whole] * outlines["flux"][part] > 0)
-    pairs &= ~np.isin(part * count + runs[whole], seen)  # else the whole's own run tells the two apart
+    whole, part = whole[pairs], part[pairs]
+    pairs = look_up(seen, np.ones(len(seen)), part * count + runs[whole]) == 0  # else the whole's run tells them apart
     whole, part = whole[pairs], part[pairs]
 
     large, small = outlines[whole], outlines[part]
@@ -123,7 +125,7 @@ def _wholes(outlines: np.ndarray, best: np.ndarray, rank: np.ndarray) -> np.ndar
     in_box, in_ellipsoid = np.all(offset <= 1, axis=1), np.linalg.norm(offset, axis=1) <= 1
     inside = np.where((small["cut"] > Cut.WHOLE) | large["shaped"] | small["shaped"], in_box, in_ellipsoid)
     # A run that has nothing else for the whole has broken it up, and may be right to.
-    broken = ~np.isin(whole * count + small["run"], seen)
+    broken = look_up(seen, np.ones(len(seen)), whole * count + small["run"]) == 0
     continues = touch(large, small) & ((small["cut"] == Cut.AT_EDGE) | (broken & (large["cut"] == Cut.AT_EDGE)))
     inside |= continues
     by_run = np.unique(whole * count + small["run"], return_inverse=True)[1]

@@ -44,6 +44,12 @@ def direction(ra: ArrayLike, dec: ArrayLike) -> np.ndarray:
     return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=-1)
 
 
+def sorted_set(indices: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing took a third of the time that grouping does."""
+    indices = np.sort(indices)
+    return indices[np.diff(indices, prepend=-1) > 0]
+
+
 def radius(outlines: np.ndarray) -> np.ndarray:
     """From the middle of each box to its corners, and a beam beyond."""
     return np.sqrt(np.square(outlines["sides"]).sum(axis=(1, 2))) + outlines["beam"]
@@ -52,7 +58,7 @@ def radius(outlines: np.ndarray) -> np.ndarray:
 def neighbours(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices of all pairs whose boxes may touch. Each is found from its larger box, so giants cost little."""
     (a, b), (d, c) = (found := _from_larger(first, second)), found if first is second else _from_larger(second, first)
-    return np.divmod(np.union1d(a * len(second) + b, c * len(second) + d), max(len(second), 1))
+    return np.divmod(sorted_set(np.append(a * len(second) + b, c * len(second) + d)), max(len(second), 1))
 
 
 def _from_larger(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
