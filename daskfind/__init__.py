@@ -10,6 +10,8 @@ lazy from daskfind.run import open_run
 lazy from daskfind.search import find
 lazy from daskfind.simulation import simulate
 lazy from daskfind.survey.injection import inject
+lazy from daskfind.survey.photometry import photometry
+lazy from daskfind.survey.stacking import stack
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,5 +24,7 @@ __all__ = [
     "open_cube",
     "open_run",
     "open_stages",
+    "photometry",
     "simulate",
+    "stack",
 ]

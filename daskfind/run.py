@@ -1,12 +1,14 @@
 """A finished search, opened from its folder."""
 
-from functools import cached_property
+from copy import deepcopy
+from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.table import Column, Table
+from astropy.units import Unit
 
 from daskfind.config import Config
 from daskfind.config.schema import Changes
@@ -27,6 +29,8 @@ from daskfind.pipeline import Plan
 from daskfind.prepare import Prepared
 from daskfind.reliability import Listing, Rated, space_for
 lazy from daskfind.explore import LazyStages, Tuning
+
+_unit = cache(Unit)  # parsing is slow, and `combine` opens thousands of runs
 
 
 def open_run(out: str | PathLike[str], name: str | None = None) -> Run:
@@ -96,10 +100,10 @@ class Run:
         """The sources, with units."""
         rows = self._stored("catalogue")[0]["catalogue"]
         columns = [
-            Column(rows[name], name, unit=unit, description=description, meta=meta)
+            Column(rows[name], name, unit=unit and _unit(unit), description=description, meta=meta)
             for name, (unit, description, meta) in self._results["columns"].items()
         ]
-        return Table(columns, meta=self._results["meta"])
+        return Table(columns, meta=deepcopy(self._results["meta"]), copy=False)
 
     @property
     def candidates(self) -> Any:
