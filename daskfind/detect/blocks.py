@@ -84,7 +84,7 @@ class Footprint:
         ]
         # The data and their smoothed copy, the peaks or else the replaced voxels, a local noise, bits and runs.
         fused = 8 + (1 if chained else 4) + 4 * detect.rescale + 1
-        return cls(triple(np.max(halos, axis=0) + 2 * detect.opening), fused if engine == "fused" else 80)
+        return cls(triple(np.max(halos, axis=0) + 2 * detect.opening), fused if engine == "fused" else 36)
 
     def window(self, block: Triple, shape: Triple) -> int:
         nz, ny, nx = (min(b + 2 * h, n) for b, h, n in zip(block, self.halo, shape, strict=True))

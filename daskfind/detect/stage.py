@@ -1,5 +1,6 @@
 """Detection as stages: a task per block and pass, whose last pass leaves labelled runs and fragments."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypedDict
@@ -11,13 +12,16 @@ from daskfind.core.mask import Mask, link_runs
 from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Grid, Window
 from daskfind.detect import fused
-from daskfind.detect.blocks import Blocks, Engine
+from daskfind.detect.blocks import Blocks
 from daskfind.detect.finder import Finder
 from daskfind.detect.fragments import measure_fragments
 from daskfind.detect.steps import Found, Search
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
-lazy from daskfind.detect.definition import search_block
+lazy from daskfind.detect.definition import labelled_blocks
+
+type Searched = tuple[Window, Found]
+"""A block, and what either engine found in it."""
 
 
 class Block(TypedDict):
@@ -44,33 +48,36 @@ class Detected:
 def detect(work: Workspace, finder: Finder, blocks: Blocks, link: Link) -> Detected:
     """Smooth, clip, open and label each block. With replacement that can take several passes over the cube."""
     grid, mask = blocks.grid, None
+
+    def declare[R: Arrays](name: str, keep: Callable[[Searched], R], kernels: range) -> Stored[R]:
+        search = partial(finder.search, kernels, mask)
+        if blocks.engine == "fused":
+            return work.declare(name, partial(_fused_block, keep, search, grid), len(grid))
+        return work.declare(name, keep, len(grid), over=partial(labelled_blocks, search, grid))
+
     *first, last = finder.passes
     for number, kernels in enumerate(first, start=1):
-        masking = partial(_mask_block, finder, blocks.engine, grid, kernels, mask)
-        mask = Mask(grid, work.declare(f"detect-{number}", masking, len(grid)))
-    task = partial(_label_block, finder, link, blocks.engine, grid, last, mask)
-    return Detected(grid, work.declare("detect", task, len(grid)))
+        mask = Mask(grid, declare(f"detect-{number}", _mask_block, kernels))
+    return Detected(grid, declare("detect", partial(_label_block, finder, link), last))
 
 
-def _search(engine: Engine, search: Search, core: Window) -> Found:
-    return (fused.search_block if engine == "fused" else search_block)(search, core)
+def _fused_block[R](keep: Callable[[Searched], R], search: Callable[[], Search], grid: Grid, index: int) -> R:
+    return keep((grid[index], fused.search_block(search(), grid[index])))
 
 
-def _mask_block(finder: Finder, engine: Engine, grid: Grid, kernels: range, earlier: Mask | None, index: int) -> Arrays:
-    runs = _search(engine, finder.search(kernels, earlier), grid[index]).runs
-    runs["label"] = 1
-    return {"runs": runs}
+def _mask_block(block: Searched) -> Arrays:
+    _, found = block
+    found.runs["label"] = 1
+    return {"runs": found.runs}
 
 
-def _label_block(
-    finder: Finder, link: Link, engine: Engine, grid: Grid, kernels: range, earlier: Mask | None, index: int
-) -> Block:
-    found = _search(engine, finder.search(kernels, earlier), grid[index])
+def _label_block(finder: Finder, link: Link, block: Searched) -> Block:
+    core, found = block
     found.runs["label"] = link_runs(found.runs, link) + 1
     return {
         "runs": found.runs,
-        "fragments": measure_fragments(found, grid.shape, finder.levels.rms),
-        "border": found.runs[_near_faces(found.runs, grid[index], link)],
+        "fragments": measure_fragments(found, finder.cube.shape, finder.levels.rms),
+        "border": found.runs[_near_faces(found.runs, core, link)],
     }
 
 

@@ -21,8 +21,8 @@ from daskfind.execution.progress import progress
 from daskfind.execution.retries import retried
 lazy from daskfind.execution.workers import run_on_workers, sent
 
-PARTS_PER_GRAPH = 256
-"""A part of a collection can take a hundred tasks, so this many keep a graph to some tens of megabytes."""
+PARTS_PER_GRAPH = 128
+"""A part of a collection can take two hundred tasks, so this many keep a graph to some tens of megabytes."""
 
 
 @dataclass(eq=False)

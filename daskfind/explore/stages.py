@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from operator import attrgetter
 from os import PathLike
 from typing import Any
 
@@ -17,7 +16,7 @@ from daskfind.core.files import folder_until_exit
 from daskfind.core.lazy import lazy_array
 from daskfind.core.mask import clip, paint
 from daskfind.core.summary import html_summary
-from daskfind.core.window import Window
+from daskfind.core.window import Grid, Window
 from daskfind.detect import Finder, Split
 from daskfind.detect.steps import Search
 from daskfind.execution.budget import Budget
@@ -26,6 +25,7 @@ from daskfind.io.cube import open_cube
 from daskfind.merge import Candidates, Merged
 from daskfind.pipeline import Plan
 from daskfind.prepare import Prepared
+lazy from daskfind.detect.definition import Stages
 
 CHUNKS = (32, 256, 256)
 
@@ -39,9 +39,18 @@ def open_stages(
     settings: Changes | None = None,
     scratch: str | PathLike[str] | None = None,
 ) -> LazyStages:
-    """The stages of a search that has not been run, from the arguments of `find`. Only the noise is measured now.
+    """The stages of a search that has not been run, as lazy arrays. Only the noise is measured now.
 
-    It is kept until Python exits, in a new folder inside `scratch`, which a cluster's workers must be able to reach.
+    Parameters
+    ----------
+    cube, header, preset, config, settings
+        As for `daskfind.find`.
+    scratch : path, optional
+        Where to make the folder that holds the noise until Python exits. A cluster's workers must be able to reach it.
+
+    Returns
+    -------
+    LazyStages
     """
     config = Config.choose(preset, config, settings)
     cube = open_cube(cube, header, beam=config.input.beam or None)
@@ -53,7 +62,10 @@ def open_stages(
 
 
 class LazyStages:
-    """Arrays of the shape of `cube`, in the order of the method. Slice one, then `compute` it."""
+    """Dask arrays of the shape of `cube`, in the order of the method. Slice one, then `compute` it.
+
+    They are the arrays of the dask-image engine.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self.cube, self.kernels = plan, plan[Prepared].measured, plan[Finder].kernels
@@ -68,19 +80,19 @@ class LazyStages:
     def smoothed(self) -> list[Any]:
         """An array for each of `kernels`."""
         cube, steps = self._search.cube, self._search.steps[: len(self.kernels)]
-        # Only replacement makes a kernel depend on those before it.
+        # Only replacement makes a kernel depend on those before it. Each reads no more halo than it needs.
         searches = (Search(cube, steps[n if s.replacement is None else 0 : n + 1]) for n, s in enumerate(steps))
-        return [self._lazy("smoothed", partial(_stage, search, _last_smoothed), np.float32) for search in searches]
+        return [self._engine(search).last_smoothed.trimmed for search in searches]
 
     @cached_property
     def mask(self) -> Any:
         """The voxels that exceed the threshold in any smoothed cube."""
-        return self._lazy("mask", partial(_stage, replace(self._search, opening=False), attrgetter("mask")), bool)
+        return self._engine(replace(self._search, opening=False)).mask.trimmed
 
     @cached_property
     def opened(self) -> Any:
         """The mask as it is linked: after opening, `input.mask` and positivity, as far as they are set."""
-        return self._lazy("opened", partial(_stage, self._search, attrgetter("opened")), bool)
+        return self._engine(self._search).opened.trimmed
 
     @cached_property
     def labels(self) -> Any:
@@ -93,6 +105,9 @@ class LazyStages:
         plan.work.compute()
         return self._lazy("labels", partial(_labels, plan[Merged], candidates), np.int32)
 
+    def _engine(self, search: Search) -> Stages:
+        return Stages(search, Grid(self.cube.shape, CHUNKS))
+
     def _lazy(self, name: str, read: Callable[[Window], np.ndarray], dtype: type) -> Any:
         return lazy_array(read, self.cube.shape, dtype, name=name, chunks=CHUNKS)
 
@@ -100,17 +115,6 @@ class LazyStages:
         facts = {"Shape (z, y, x)": str(self.cube.shape)}
         facts |= {"Kernels": self._plan.describe()["kernels"], "Arrays": "prepared, smoothed, mask, opened, labels"}
         return html_summary(facts.items())
-
-
-def _stage(search: Search, pick: Callable[[Any], Any], core: Window) -> np.ndarray:
-    from daskfind.detect.definition import Stages
-
-    window = search.around(core)
-    return pick(Stages(search, window))[core.within(window)].compute(scheduler="synchronous")
-
-
-def _last_smoothed(stages: Any) -> Any:
-    return stages.smoothed[-1]
 
 
 def _labels(merged: Merged, candidates: Candidates, window: Window) -> np.ndarray:
