@@ -9,6 +9,7 @@ lazy from daskfind.io.cube import ingest, open_cube
 lazy from daskfind.run import open_run
 lazy from daskfind.search import find
 lazy from daskfind.simulation import simulate
+lazy from daskfind.survey.combine import combine
 lazy from daskfind.survey.injection import inject
 lazy from daskfind.survey.photometry import photometry
 lazy from daskfind.survey.stacking import stack
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Config",
     "DaskfindError",
+    "combine",
     "find",
     "ingest",
     "inject",
