@@ -78,7 +78,7 @@ def test_each_chunk_is_unpacked_once(tmp_path, monkeypatch):
 
 def test_the_header_from_an_attribute_or_an_option(tmp_path, plain, voxels, make_header):
     header, expected = make_header(), open_cube(plain).header
-    header.totextfile(tmp_path / "cube.hdr")
+    (tmp_path / "cube.hdr").write_text(header.tostring("  \r\n"), "utf-8-sig")
     for attributes, option in (
         ({"header": header.tostring()}, None),
         ({"FITS_HEADER": header.tostring("\n")}, None),

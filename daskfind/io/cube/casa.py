@@ -101,7 +101,7 @@ def _header(keywords: Record, lengths: list[int]) -> tuple[fits.Header, Channels
     coords, channels = keywords["coords"], None
     header = fits.Header({"BITPIX": -32, "NAXIS": len(lengths)} | {f"NAXIS{n}": k for n, k in enumerate(lengths, 1)})
     names = {"BUNIT": keywords.get("units"), "OBJECT": keywords.get("imageinfo", {}).get("objectname")}
-    names["TELESCOP"] = coords.get("telescope")
+    names |= {"TELESCOP": coords.get("telescope"), "CELLSCAL": keywords.get("miscinfo", {}).get("cellscal")}
     header.update({key: name for key, name in names.items() if name and name.isascii() and name.isprintable()})
     for key, record in coords.items():
         kind, number = key.rstrip("0123456789"), key.lstrip("abcdefghijklmnopqrstuvwxyz")

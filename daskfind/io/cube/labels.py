@@ -62,7 +62,7 @@ def as_header(given: Any) -> fits.Header:
         return given.to_header()
     with warnings.catch_warnings(action="ignore"):
         if isinstance(given, str):
-            return fits.Header.fromstring(given, sep="\n" if "\n" in given else "")
+            return fits.Header.fromstring(re.sub(r"\s+\n", "\n", given), sep="\n" if "\n" in given else "")
         header = fits.Header()
         for key, value, *_ in given.items() if isinstance(given, Mapping) else given:
             with suppress(ValueError):  # JSON can hold what FITS cannot

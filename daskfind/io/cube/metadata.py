@@ -63,7 +63,7 @@ def with_given_beam(axes: Axes, beams: np.ndarray) -> Axes:
         raise DaskfindError(
             f"input.beam is in arcsec: {beams[0, 0]:g} would be {size:.3g} pixels of {pixel:.3g} arcsec"
         )
-    return replace(axes, beams=beams, notes=())
+    return replace(axes, beams=beams, notes=tuple(note for note in axes.notes if "beam" not in note))
 
 
 def _pixel_arcsec(axes: Axes) -> float | None:

@@ -99,13 +99,14 @@ def _given_header(header: Any) -> fits.Header:
         return as_header(header)
     path = Path(header).expanduser()
     try:
-        return (
-            as_header(path.read_text("utf-8-sig") + "\n") if path.suffix in (".hdr", ".txt") else fits.getheader(path)
-        )
+        is_text = path.suffix.lower() in (".hdr", ".txt")
+        cards = as_header(path.read_text("utf-8-sig") + "\n") if is_text else fits.getheader(path)
     except (OSError, ValueError) as error:
-        raise DaskfindError(
-            f"cannot read a header from {header}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+        cause = getattr(error, "strerror", None) or error
+        raise DaskfindError(f"cannot read a header from {header}: {cause}") from None
+    if not cards["CTYPE?"]:
+        raise DaskfindError(f"{header} is not a cube's header: it has no CTYPE cards")
+    return cards
 
 
 def _open_path(name: str | os.PathLike, header: fits.Header | None = None, *, images: bool = False) -> Cube:

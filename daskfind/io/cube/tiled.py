@@ -1,15 +1,18 @@
 """Windows from files that hold an array as uncompressed tiles: Zarr chunks, Zarr shards, CASA images and their masks.
 
 Only the needed part of each tile is read, a megabyte at a time, and then copied to its place. The libraries of
-these formats work chunk by chunk in Python: on our shards zarr takes 19 to 31 ns of CPU for a voxel and this about 1,
-while a whole search takes about 20 and reads the cube several times.
+these formats work chunk by chunk in Python: on our shards zarr takes 19 to 31 ns of CPU for a voxel and this under 2,
+while a whole search, which reads the cube several times, takes a few tens.
 """
 
+import itertools
 import math
 import os
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 lazy import google_crc32c
@@ -22,14 +25,16 @@ from daskfind.io.cube.readers import WORTH_SKIPPING, pread
 
 CHECKSUM_BYTES = 4
 _BATCH = 2**20  # bytes: what is read stays in the processor's cache until it is checked and copied
+# The part of a window that lies in one tile: its file, its bytes there, the place of its first value among those that
+# its batch reads, and its start in the window and its shape.
+_PART = np.dtype([(name, np.int64) for name in ("file", "start", "length", "source", "z", "y", "x", "nz", "ny", "nx")])
 
 
 def checksum(data: bytes | np.ndarray) -> bytes:
     return google_crc32c.value(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """Which tile holds each voxel of a cube, and where in it.
 
     Along z, y and x, `tile` is a tile's shape, `between` the step in tile numbers from one tile to the next, and
@@ -62,9 +67,12 @@ class Files:
     pattern: str
     counts: tuple[int, ...] = (1,)
 
-    def paths(self, numbers: np.ndarray) -> list[str]:
-        folder, indices = str(self.folder), np.transpose(np.unravel_index(numbers, self.counts)).tolist()
-        return [f"{folder}/{self.pattern.format(*index)}" for index in indices]
+    def path(self, number: int) -> str:
+        index: list[int] = []
+        for count in reversed(self.counts):
+            number, last = divmod(number, count)
+            index.insert(0, last)
+        return f"{self.folder}/{self.pattern.format(*index)}"
 
 
 @dataclass(frozen=True)
@@ -85,79 +93,50 @@ class TiledReader:
     def __call__(self, window: Window, out: np.ndarray) -> None:
         bits = 1 if self.dtype.kind == "b" else 8 * self.dtype.itemsize
         tile_bytes = -(-self.tiling.values * bits // 8) + CHECKSUM_BYTES * self.checksums
-        tiles, first, last, boxes = self._parts(window, bits)
-        starts = first * bits // 8
-        sizes = -(-(last + 1) * bits // 8) - starts
-        if self.checksums:  # which hold only for whole tiles
-            starts[:], sizes[:] = 0, tile_bytes
-        first = first - starts * 8 // bits
-        files, places = np.divmod(tiles, self.per_file)
-        starts += places * tile_bytes
-        ends = np.cumsum(sizes)
-        edges = _changes((ends - sizes) // _BATCH)
-        buffer = np.empty(min(_BATCH + sizes.max(), ends[-1]), np.uint8)
+        layout = bits, tile_bytes, self.per_file, self._depth(window, bits), _BATCH
+        parts, batches = _plan(window.start, window.stop, self.tiling, self.checksums, *layout)
+        buffer = np.empty(batches[:, 3].max(), np.uint8)
         with flattened(out) as (flat, steps):
-            for batch in map(slice, edges, edges[1:], strict=False):
-                offsets = ends[batch] - sizes[batch] - (ends[batch.start] - sizes[batch.start])
-                raw = buffer[: offsets[-1] + sizes[batch.stop - 1]]
-                self._read(files[batch], starts[batch], sizes[batch], offsets, raw)
-                if self.checksums and google_crc32c.value(raw) != _sound_checksum(tile_bytes, len(offsets)):
-                    channels = f"channels {window.start[0]} to {window.stop[0] - 1}"
-                    raise DaskfindError(f"{self.files.folder} is damaged: a checksum is wrong in {channels}")
-                sources = offsets * 8 // bits + first[batch]
-                if bits == 1:
-                    good = np.unpackbits(raw, bitorder="little")
-                    _blank(good, sources, self.tiling.within, boxes[batch], flat, steps)
-                else:
-                    with np.errstate(over="ignore"):
-                        values = raw.view(self.dtype).astype(np.float32, copy=False)
-                    _scatter(values, sources, self.tiling.within, boxes[batch], flat, steps)
+            for number, group in itertools.groupby(batches.tolist(), key=itemgetter(0)):
+                file = self._open(path := self.files.path(number))
+                try:
+                    for _, first, last, size in group:
+                        raw, batch = buffer[:size], parts[first:last]
+                        if file is None:
+                            raw.view(self.dtype)[:] = self.fill
+                        elif not _read_parts(file, batch, raw):
+                            raise DaskfindError(f"{path} is truncated, or cannot be read")
+                        if self.checksums and google_crc32c.value(raw) != _sound_checksum(tile_bytes, len(batch)):
+                            raise DaskfindError(f"{path} is damaged: a checksum is wrong")
+                        self._place(raw, batch, flat, steps)
+                finally:
+                    if file is not None:
+                        os.close(file)
 
-    def _parts(self, window: Window, bits: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The window as boxes that each lie in one tile, in the order of storage.
+    def _depth(self, window: Window, bits: int) -> int:
+        """How many of a tile's channels to read at once: one if much lies between their parts, or they are large."""
+        tile, within = self.tiling.tile, self.tiling.within
+        _, ny, nx = map(min, window.shape, tile, strict=True)
+        gap = (within[0] - (ny - 1) * within[1] - nx * within[2]) * bits // 8
+        singly = gap > WORTH_SKIPPING or self.tiling.values * bits // 8 > _BATCH
+        return 1 if singly and within[0] == max(within) else tile[0]
 
-        For each: its tile, its first and last value there, and its start in the window and its shape, in six columns.
-        """
-        tiling = self.tiling
-        _, ny, nx = map(min, window.shape, tiling.tile, strict=True)
-        gap = (tiling.within[0] - (ny - 1) * tiling.within[1] - nx * tiling.within[2]) * bits // 8
-        # A tile's channels are read singly if much lies between their parts, or if they would overfill a batch.
-        singly = gap > WORTH_SKIPPING or tiling.values * bits // 8 > _BATCH
-        cuts = (1 if singly and tiling.within[0] == max(tiling.within) else tiling.tile[0], *tiling.tile[1:])
-        spans = zip(window.start, window.stop, cuts, strict=True)
-        lows = [np.maximum(np.arange(a - a % cut, b, cut), a) for a, b, cut in spans]
-        low = np.stack(np.meshgrid(*lows, indexing="ij", copy=False), axis=-1).reshape(-1, 3)
-        low = low[np.argsort(low // tiling.tile @ tiling.between, kind="stable")]
-        shape = np.minimum((low // cuts + 1) * cuts, window.stop) - low
-        index, inside = np.divmod(low, tiling.tile)
-        first = inside @ tiling.within + tiling.first_value
-        last = first + (shape - 1) @ tiling.within
-        return index @ tiling.between + tiling.first_tile, first, last, np.hstack([low - window.start, shape])
+    def _open(self, path: str) -> int | None:
+        try:
+            return os.open(path, os.O_RDONLY)
+        except FileNotFoundError:
+            if self.fill is None:
+                raise DaskfindError(f"{path} is missing") from None
+            return None
 
-    def _read(
-        self, files: np.ndarray, starts: np.ndarray, sizes: np.ndarray, offsets: np.ndarray, raw: np.ndarray
-    ) -> None:
-        edges = _changes(files)
-        limits = [*offsets[edges[:-1]].tolist(), len(raw)]
-        for n, path in enumerate(self.files.paths(files[edges[:-1]])):
-            parts, target = slice(edges[n], edges[n + 1]), raw[limits[n] : limits[n + 1]]
-            try:
-                file = os.open(path, os.O_RDONLY)
-            except FileNotFoundError:
-                if self.fill is None:
-                    raise DaskfindError(f"{path} is missing") from None
-                target.view(self.dtype)[:] = self.fill
-                continue
-            try:
-                if not _read_spans(file, starts[parts], sizes[parts], target):
-                    raise DaskfindError(f"{path} is truncated, or cannot be read")
-            finally:
-                os.close(file)
-
-
-def _changes(values: np.ndarray) -> list[int]:
-    """The edges of the runs of equal values."""
-    return [0, *((values[1:] != values[:-1]).nonzero()[0] + 1).tolist(), len(values)]
+    def _place(self, raw: np.ndarray, parts: np.ndarray, out: np.ndarray, steps: tuple[int, int]) -> None:
+        if self.dtype.kind == "b":
+            return _blank(np.unpackbits(raw, bitorder="little"), parts, self.tiling.within, out, steps)
+        values = raw.view(self.dtype)
+        if self.dtype != np.float32:
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float32)
+        _scatter(values, parts, self.tiling.within, out, steps)
 
 
 @cache
@@ -168,13 +147,61 @@ def _sound_checksum(size: int, count: int) -> int:
 
 
 @jit
-def _read_spans(file: int, starts: np.ndarray, sizes: np.ndarray, target: np.ndarray) -> bool:
-    """Read ranges of bytes one after another into `target`, neighbours in one call; False if a read fails."""
+def _plan(
+    start: Triple,
+    stop: Triple,
+    tiling: Tiling,
+    whole: bool,
+    bits: int,
+    tile_bytes: int,
+    per_file: int,
+    depth: int,
+    limit: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A window's `_PART`s of up to `depth` channels, which take only the bytes they need unless they are `whole` tiles.
+
+    Also their batches of about `limit` bytes from one file. A row holds that file, the range of parts, and the bytes.
+    """
+    (tz, ty, tx), between, within = tiling.tile, tiling.between, tiling.within
+    rows, columns = range(start[1] // ty, (stop[1] - 1) // ty + 1), range(start[2] // tx, (stop[2] - 1) // tx + 1)
+    most = ((stop[0] - 1) // depth - start[0] // depth + 1) * len(rows) * len(columns)
+    parts, batches, count, b = np.empty(most, _PART), np.zeros((most, 4), np.int64), 0, -1
+    for k in range(start[0] // tz, (stop[0] - 1) // tz + 1):
+        for j in rows:
+            for i in columns:
+                tile = tiling.first_tile + k * between[0] + j * between[1] + i * between[2]
+                y, x, end = max(j * ty, start[1]), max(i * tx, start[2]), min((k + 1) * tz, stop[0])
+                ny, nx = min((j + 1) * ty, stop[1]) - y, min((i + 1) * tx, stop[2]) - x
+                for z in range(max(k * tz, start[0]), end, depth):
+                    nz = min(depth, end - z)
+                    first = tiling.first_value + z % tz * within[0] + y % ty * within[1] + x % tx * within[2]
+                    last = first + (nz - 1) * within[0] + (ny - 1) * within[1] + (nx - 1) * within[2]
+                    low, high = (0, tile_bytes) if whole else (first * bits // 8, ((last + 1) * bits + 7) // 8)
+                    part = parts[count]
+                    part.file, part.start, part.length = (
+                        tile // per_file,
+                        tile % per_file * tile_bytes + low,
+                        high - low,
+                    )
+                    if b < 0 or part.file != batches[b, 0] or batches[b, 3] >= limit:
+                        b += 1
+                        batches[b, 0], batches[b, 1] = part.file, count
+                    part.source = first + (batches[b, 3] - low) * 8 // bits
+                    part.z, part.y, part.x = z - start[0], y - start[1], x - start[2]
+                    part.nz, part.ny, part.nx = nz, ny, nx
+                    count += 1
+                    batches[b, 2], batches[b, 3] = count, batches[b, 3] + part.length
+    return parts, batches[: b + 1]
+
+
+@jit
+def _read_parts(file: int, parts: np.ndarray, target: np.ndarray) -> bool:
+    """Read the parts' bytes one after another into `target`, neighbours in one call; False if a read fails."""
     done = pending = 0
-    for n in range(len(starts)):
-        pending += sizes[n]
-        end = starts[n] + sizes[n]
-        if n + 1 == len(starts) or starts[n + 1] != end:
+    for n in range(len(parts)):
+        pending += parts[n].length
+        end = parts[n].start + parts[n].length
+        if n + 1 == len(parts) or parts[n + 1].start != end:
             if pread(file, target[done:].ctypes.data, pending, end - pending) != pending:
                 return False
             done, pending = done + pending, 0
@@ -182,34 +209,28 @@ def _read_spans(file: int, starts: np.ndarray, sizes: np.ndarray, target: np.nda
 
 
 @jit
-def _scatter(
-    values: np.ndarray, sources: np.ndarray, within: Triple, boxes: np.ndarray, out: np.ndarray, steps: tuple
-) -> None:
-    """Copy each box from `values` to its place in the flat `out`, with NaN for infinities."""
+def _scatter(values: np.ndarray, parts: np.ndarray, within: Triple, out: np.ndarray, steps: tuple) -> None:
+    """Copy each part from `values` to its place in the flat `out`, with NaN for infinities."""
     step = np.uint64(within[2])
-    for n in range(len(boxes)):
-        z0, y0, x0, nz, ny, nx = boxes[n]
-        for z in range(nz):
-            for y in range(ny):
-                source = np.uint64(sources[n] + z * within[0] + y * within[1])
-                target = np.uint64((z0 + z) * steps[0] + (y0 + y) * steps[1] + x0)
-                for x in range(np.uint64(nx)):
+    for part in parts:
+        for z in range(part.nz):
+            for y in range(part.ny):
+                source = np.uint64(part.source + z * within[0] + y * within[1])
+                target = np.uint64((part.z + z) * steps[0] + (part.y + y) * steps[1] + part.x)
+                for x in range(np.uint64(part.nx)):
                     value = values[source + (x if step == 1 else x * step)]  # the compiler vectorises the first case
                     out[target + x] = np.float32(np.nan) if abs(value) == np.float32(np.inf) else value
 
 
 @jit
-def _blank(
-    good: np.ndarray, sources: np.ndarray, within: Triple, boxes: np.ndarray, out: np.ndarray, steps: tuple
-) -> None:
-    """Set the voxels of each box in the flat `out` to NaN where `good` is 0."""
+def _blank(good: np.ndarray, parts: np.ndarray, within: Triple, out: np.ndarray, steps: tuple) -> None:
+    """Set the voxels of each part in the flat `out` to NaN where `good` is 0."""
     step = np.uint64(within[2])
-    for n in range(len(boxes)):
-        z0, y0, x0, nz, ny, nx = boxes[n]
-        for z in range(nz):
-            for y in range(ny):
-                source = np.uint64(sources[n] + z * within[0] + y * within[1])
-                target = np.uint64((z0 + z) * steps[0] + (y0 + y) * steps[1] + x0)
-                for x in range(np.uint64(nx)):
+    for part in parts:
+        for z in range(part.nz):
+            for y in range(part.ny):
+                source = np.uint64(part.source + z * within[0] + y * within[1])
+                target = np.uint64((part.z + z) * steps[0] + (part.y + y) * steps[1] + part.x)
+                for x in range(np.uint64(part.nx)):
                     if not good[source + (x if step == 1 else x * step)]:
                         out[target + x] = np.nan
