@@ -92,6 +92,13 @@ def test_quoted_cells_keep_their_line_breaks(tmp_path, delimiter, first, order):
     assert [list(row)[::order] for row in table] == rows
 
 
+@pytest.mark.parametrize(("delimiter", "quote"), [(",", ""), (",", '"'), (" ", '"'), ("\t", "")])
+def test_another_delimiter_in_every_row_is_text(saved, delimiter, quote):
+    rows = [["ra", "dec", "runs"], *([f"{k}.5", "2", f"{quote}north; south|deep{quote}"] for k in range(3))]
+    table = read_table(saved("\n".join(map(delimiter.join, rows))))
+    assert [tuple(row) for row in table] == [(k + 0.5, 2, "north; south|deep") for k in range(3)]
+
+
 def test_marks_for_arcseconds_open_no_quote(saved):
     positions = read_positions(saved("""# to 1" or "so\nra,dec\n187°30'00",-0°30'\n10°00'00",1°30'\n"""))
     assert (positions.ra.deg.tolist(), positions.dec.deg.tolist()) == ([187.5, 10], [-0.5, 1.5])

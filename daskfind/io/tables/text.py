@@ -96,15 +96,17 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _delimiter(lines: list[str]) -> tuple[str, int]:
-    """The first delimiter that cuts most lines into the same number of cells, and that number."""
+    """The delimiter that cuts the most lines into one number of cells, and that number. Spaces come last."""
     if not lines:
         raise DaskfindError("it holds no rows")
+    lines = [re.sub(QUOTED, b"quoted", line.encode()).decode() for line in lines]
     spaced = any(re.fullmatch(r"[-+\d.:]+( +[-+\d.:]+)+", line) for line in lines)  # typed lists mix in tabs
-    for delimiter in " " if spaced else "\t;|, ":
+    for delimiters in [" "] if spaced else ["\t;|,", " "]:
         # Last lines first, so that in a tie the rows outvote a title.
-        width, _ = Counter(len(_cells(line, delimiter)) for line in reversed(lines)).most_common(1)[0]
-        if width > 1:
-            return delimiter, width
+        votes = {d: Counter(len(_cells(line, d)) for line in reversed(lines)).most_common(1)[0] for d in delimiters}
+        if able := [d for d in delimiters if votes[d][0] > 1]:
+            best = max(able, key=lambda d: votes[d][1])
+            return best, votes[best][0]
     return ",", 1
 
 
