@@ -45,7 +45,7 @@ def combined(table: Table) -> Figure:
             shown = run % COLOURS == colour
             axes.scatter(x[shown], y[shown], size, f"C{colour}", linewidths=0, rasterized=True)
         axes.scatter(x[twice], y[twice], 3 * size, "none", edgecolors="k", linewidths=size / 35, rasterized=True)
-        axes.scatter(x[cut], y[cut], 2 * size, "k", "x", linewidths=size / 35, rasterized=True)
+        axes.scatter(x[cut], y[cut], 2 * size, "k", marker="x", linewidths=size / 35, rasterized=True)
         axes.set(xlabel=_label(lon.name, "deg"), ylabel=label)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 8) % 360:.8g}"))
         axes.locator_params(axis="x", nbins=6)
