@@ -122,7 +122,7 @@ def test_the_command(folder, tmp_path, capsys, name):
     assert main(command) == 0
     table, whole = read_table(tmp_path / name), open_run(folder / "whole").catalogue
     assert f"{len(table)} sources" in capsys.readouterr().out
-    matched = match(tmp_path / name, whole, radius=30)
+    matched = match(tmp_path / name, whole, method="nearest", radius=30)
     assert matched.columns["velocity"] == "cz"
     assert np.all(matched.table["match_row"][table["snr"] > 7] >= 0)
     assert len(list(tmp_path.iterdir())) == 1 + bool(plot)
