@@ -9,7 +9,6 @@ import astropy.units as u
 import numpy as np
 
 from daskfind.config import Config
-from daskfind.config.physical import Physical
 from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, bounds, boxes
 from daskfind.core.window import Window
@@ -113,7 +112,7 @@ class Imager:
         optically thin: N = 1.823e18 (1 + z) ∫ T dv, with v in km/s in the source's frame (Meyer et al. 2017).
         """
         axes, voxel, z = self.cube.axes, self.units["cube"], np.arange(self.cube.shape[0])
-        if not (line := Line.of(axes, Physical())).is_hi:
+        if not (line := Line.of(axes, self.config.physical)).is_hi:
             return None
         brightness = np.ones(len(z)) * voxel
         if axes.pixel_size is not None and u.pix in voxel.bases:

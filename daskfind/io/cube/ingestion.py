@@ -106,7 +106,7 @@ def _piece_shape(sharding: Sharding, chunk: Triple, voxels: int) -> Triple:
 def _write_shards(cube: Cube, sharding: Sharding, store: Path, numbers: range, piece: Triple) -> None:
     """Write some neighbouring shards, which no other task touches.
 
-    The zarr library would hold a whole shard in memory, and takes over ten times the CPU for tiles of this size.
+    The zarr library would hold a whole shard in memory, and takes 15 times the CPU: 50 ns a voxel.
     """
     shards, (_, rows, columns) = {number: sharding.shards[number] for number in numbers}, sharding.counts
     for number, shard in shards.items():

@@ -108,7 +108,7 @@ class TiledReader:
                             raise DaskfindError(f"{path} is truncated, or cannot be read")
                         if self.checksums and google_crc32c.value(raw) != _sound_checksum(tile_bytes, len(batch)):
                             raise DaskfindError(f"{path} is damaged: a checksum is wrong")
-                        self._place(raw, batch, flat, steps)
+                        _scatter(self._values(raw), batch, self.tiling.within, flat, steps)
                 finally:
                     if file is not None:
                         os.close(file)
@@ -129,14 +129,11 @@ class TiledReader:
                 raise DaskfindError(f"{path} is missing") from None
             return None
 
-    def _place(self, raw: np.ndarray, parts: np.ndarray, out: np.ndarray, steps: tuple[int, int]) -> None:
+    def _values(self, raw: np.ndarray) -> np.ndarray:
         if self.dtype.kind == "b":
-            return _blank(np.unpackbits(raw, bitorder="little"), parts, self.tiling.within, out, steps)
-        values = raw.view(self.dtype)
-        if self.dtype != np.float32:
-            with np.errstate(over="ignore"):
-                values = values.astype(np.float32)
-        _scatter(values, parts, self.tiling.within, out, steps)
+            return np.unpackbits(raw, bitorder="little")
+        with np.errstate(over="ignore"):
+            return raw.view(self.dtype).astype(np.float32, copy=False)
 
 
 @cache
@@ -210,8 +207,11 @@ def _read_parts(file: int, parts: np.ndarray, target: np.ndarray) -> bool:
 
 @jit
 def _scatter(values: np.ndarray, parts: np.ndarray, within: Triple, out: np.ndarray, steps: tuple) -> None:
-    """Copy each part from `values` to its place in the flat `out`, with NaN for infinities."""
-    step = np.uint64(within[2])
+    """Copy each part from float32 `values` to its place in the flat `out`, with NaN for infinities.
+
+    Values of one byte are a mask, whose zeros blank what is there.
+    """
+    step, is_mask = np.uint64(within[2]), values.itemsize == 1
     for part in parts:
         for z in range(part.nz):
             for y in range(part.ny):
@@ -219,18 +219,7 @@ def _scatter(values: np.ndarray, parts: np.ndarray, within: Triple, out: np.ndar
                 target = np.uint64((part.z + z) * steps[0] + (part.y + y) * steps[1] + part.x)
                 for x in range(np.uint64(part.nx)):
                     value = values[source + (x if step == 1 else x * step)]  # the compiler vectorises the first case
-                    out[target + x] = np.float32(np.nan) if abs(value) == np.float32(np.inf) else value
-
-
-@jit
-def _blank(good: np.ndarray, parts: np.ndarray, within: Triple, out: np.ndarray, steps: tuple) -> None:
-    """Set the voxels of each part in the flat `out` to NaN where `good` is 0."""
-    step = np.uint64(within[2])
-    for part in parts:
-        for z in range(part.nz):
-            for y in range(part.ny):
-                source = np.uint64(part.source + z * within[0] + y * within[1])
-                target = np.uint64((part.z + z) * steps[0] + (part.y + y) * steps[1] + part.x)
-                for x in range(np.uint64(part.nx)):
-                    if not good[source + (x if step == 1 else x * step)]:
+                    if not is_mask:
+                        out[target + x] = np.float32(np.nan) if abs(value) == np.float32(np.inf) else np.float32(value)
+                    elif not value:
                         out[target + x] = np.nan
