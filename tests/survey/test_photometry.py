@@ -80,7 +80,8 @@ def test_empty_places_in_real_noise(data):
     z, y, x = anywhere(cube.shape, 1000).T
     position = SkyCoord(*cube.axes.sky(x, y, z), unit="deg", frame=cube.axes.frame)
     table = photometry(cube, Table({"position": position, "v_app": cube.axes.spectral(z)}))
-    assert np.mean(abs(table["snr"]) < 1) == pytest.approx(0.68, abs=0.04)
+    empty = table["flag"] & TargetFlag.CONFUSED == 0  # the cube holds galaxies
+    assert np.mean(abs(table["snr"][empty]) < 1) == pytest.approx(0.68, abs=0.04)
 
 
 def test_stripes_that_last_through_the_window_raise_the_error(empty, targets_at, tmp_path):

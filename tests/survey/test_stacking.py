@@ -21,7 +21,7 @@ def with_blobs(data, places, *, peak, channels=41, fwhm=3.0):
     data, reach = data.copy(), np.array([channels // 2 + 2, 2 * fwhm + 1, 2 * fwhm + 1], int)
     for place in places:
         low = np.maximum(place.astype(int) - reach, 0)
-        part = data[tuple(map(slice, low, place.astype(int) + reach + 1))]
+        part = data[tuple(map(slice, low, place.astype(int) + reach + 1, strict=True))]
         part += blob(part.shape, place - low, peak=peak, channels=channels, fwhm=fwhm)
     return data
 

@@ -14,6 +14,8 @@ PARTS = 4
 TERMS = (1, 2, 3, 4, 6, 9, 12)
 PENALTY = 10.0
 """The χ² that each further term must gain."""
+LINE_COST = 3.0
+"""The most χ² of a part that holds another line: so little that no curve gains by passing through it."""
 _PARTS_PER_TERM = 3
 _RUNNING = 7
 
@@ -64,7 +66,7 @@ def fit_baselines(
 def _fit(
     places: np.ndarray, means: np.ndarray, weights: np.ndarray, window: slice, terms: int
 ) -> tuple[Baseline, np.ndarray]:
-    """One polynomial for each row, and its score: a χ² to which no part adds more than one at the clipping level."""
+    """One polynomial for each row, and its score: a χ² to which no part adds much."""
     basis = legvander(places, max(terms - 1, 0))[..., :terms]
     unit = np.maximum(weights.max(1, keepdims=True), np.finfo(float).tiny)
     roots, filled, model = np.sqrt(weights), np.nan_to_num(means), _first_model(means, terms)
@@ -80,7 +82,7 @@ def _fit(
     misfit = (squares * kept).sum(1) / freedom
     misfit[misfit < 1 + 4 * np.sqrt(2 / freedom)] = 1
     coefficients = np.pad(coefficients[..., 0], ((0, 0), (0, max(TERMS) - terms)))
-    score = np.minimum(squares, CLIP**2).sum(1) + PENALTY * terms
+    score = np.minimum(squares, np.where(kept, CLIP**2, LINE_COST)).sum(1) + PENALTY * terms
     return Baseline(coefficients, np.full(len(means), terms), variance, kept, misfit), score
 
 

@@ -121,7 +121,13 @@ def _measure(
     error = np.where(np.isfinite(flux), np.sqrt(variance) * (density[z] * widths).sum(1), np.nan)
 
     is_blank = (in_window & ~(cover > 0.999)).any(1) & (places["flag"] & TargetFlag.SKY_EDGE == 0)
-    flag = places["flag"] | (is_blank | (valid < length)) * int(TargetFlag.BLANK) | _flags(noise, probes, grids, fit)
+    flag = places["flag"] | (is_blank | (valid < length)) * int(TargetFlag.BLANK)
+    around = np.s_[:, CENTRE, middle - 1 : middle + 2]
+    own_errors = np.sqrt(
+        fit.misfit[:, None] * (noise.variance[around] / grids[0][*around, COUNT] + fit.variance[:, None])
+    )
+    flag |= _flags(noise, probes, grids, parts.residuals(fit)[:, middle - 1 : middle + 2], own_errors)
+    flag |= ((fit.terms > 2) | (fit.misfit > 2)) * int(TargetFlag.BASELINE)
     line_free = parts.by_channel(fit.kept) & np.isfinite(spectra)
     rms = np.sqrt(np.where(line_free, spectra**2, 0).sum(1) / line_free.sum(1))
     if recipe.alone:
@@ -138,21 +144,14 @@ def _measure(
     ), resampled
 
 
-def _flags(noise: Noise, probes: Noise, grids: list[np.ndarray], fit: Baseline) -> np.ndarray:
-    middle = noise.excess.shape[2] // 2
-    errors, probe_errors = (
-        np.sqrt(noise.variance / grids[0][..., COUNT]),
-        np.sqrt(probes.variance / grids[-1][..., COUNT]),
-    )
-    around = np.s_[:, CENTRE, middle - 1 : middle + 2]
-    odd = (fit.terms > 2) | (fit.misfit > 2)
-    # Where the baseline is not flat, the bins beside the window differ for that reason.
-    own = noise.excess[around], np.where(((fit.terms > 1) | odd)[:, None], np.inf, errors[around])
-    is_confused = confused(probes.excess[..., middle], probe_errors[..., middle], *own)
-    is_extended = extended(noise.excess[..., middle], errors[..., middle], *own) & ~is_confused
-    return (
-        is_confused * int(TargetFlag.CONFUSED) | is_extended * int(TargetFlag.EXTENDED) | odd * int(TargetFlag.BASELINE)
-    )
+def _flags(noise: Noise, probes: Noise, grids: list[np.ndarray], own: np.ndarray, own_errors: np.ndarray) -> np.ndarray:
+    """`own` is the target's mean in the bin before its window, in the window, and in the bin after it."""
+    window = np.s_[:, :, noise.excess.shape[2] // 2]
+    errors = np.sqrt(noise.variance[window] / grids[0][*window, COUNT])
+    probe_errors = np.sqrt(probes.variance[window] / grids[-1][*window, COUNT])
+    is_confused = confused(probes.excess[window], probe_errors, own, own_errors)
+    is_extended = extended(noise.excess[window], errors, own, own_errors) & ~is_confused
+    return is_confused * int(TargetFlag.CONFUSED) | is_extended * int(TargetFlag.EXTENDED)
 
 
 class _Parts:
@@ -173,6 +172,12 @@ class _Parts:
         """From -1 at each spectrum's first valid channel to 1 at its last."""
         first, last = self._ends
         return ((2 * channels - first - last) / np.maximum(last - first, 1)).clip(-1, 1)
+
+    def residuals(self, fit: Baseline) -> np.ndarray:
+        """The mean of each bin above a baseline."""
+        model = legval(self.scaled(self.centres).T, fit.coefficients[:, : max(fit.terms.max(), 1)].T, tensor=False).T
+        sums = np.nan_to_num(self.means - model) * self.counts
+        return sums.reshape(len(sums), -1, PARTS).sum(2) / self.counts.reshape(len(sums), -1, PARTS).sum(2)
 
     def by_channel(self, values: np.ndarray) -> np.ndarray:
         """The value of each channel's part."""

@@ -21,7 +21,7 @@ LEAST_COVER = 0.5
 """A channel is blank if less than this share of a point source would fall on the aperture's valid pixels."""
 
 # In pixels and channels. The window has `length` channels from `first`, and `beam` is the inverse of the beam's
-# covariance along x and y. Each grid has its own `radius` and `pitch`, and is used up to `reach` places from the target.
+# covariance along x and y. Each grid has its own `radius` and `pitch`, and `reach` places on each side.
 PLACE = np.dtype(
     [(name, float) for name in "xyz"]
     + [(name, int) for name in ("row", "first", "length", "flag")]

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from daskfind.prepare.noise.statistics import measure_rows
-from daskfind.survey.spectra.kernels import BESIDE, CENTRE, COUNT, ROUGHNESS, SUM
+from daskfind.survey.spectra.kernels import BESIDE, CENTRE, COUNT, ROUGHNESS, SIDE, SUM
 
 CLIP = 3.5
 """A bin that is this many σ from its level holds a source. It cuts 0.3% from the σ of Gaussian noise."""
+BRIGHT = 10.0
+"""The places next to a bin of this many σ hold the wings of its source."""
 WHITE = 0.5
 """The variance of independent channels over that of their steps."""
 _WHITE_BINS, _GUESS_BINS = 2, 20
@@ -46,8 +48,9 @@ def model_noise(bins: np.ndarray, levelled: np.ndarray, guess: np.ndarray | None
     scores = (mean - np.where(levelled, _median(mean, 2), 0)) * np.sqrt(count / (by_place * by_channel))
     # Emission does not reach the negative side.
     spread = np.fmax(measure_rows(scores, "mad", "negative")[0, :, None, None], np.sqrt(WHITE)).astype(np.float32)
+    clear = ~_around(abs(scores) > BRIGHT * spread)
     for _ in range(2):
-        empty = abs(scores) < CLIP * spread
+        empty = clear & (abs(scores) < CLIP * spread)
         empty[:, CENTRE, line] = False
         spread = np.sqrt(_mean(scores**2, empty, (1, 2), spread**2))
 
@@ -68,6 +71,17 @@ def model_noise(bins: np.ndarray, levelled: np.ndarray, guess: np.ndarray | None
     own, beside = by_place[:, CENTRE], by_place[:, BESIDE].mean(1)
     by_place[:, CENTRE] = np.where(abs(np.log(own / beside)) < np.log(2), (own + 2 * beside) / 3, own)
     return Noise(excess, adding * by_place * by_channel, adding)
+
+
+def _around(chosen: np.ndarray) -> np.ndarray:
+    """The chosen places of each bin, and the eight around each."""
+    grown = chosen.reshape(len(chosen), SIDE, SIDE, -1)
+    for _ in range(2):
+        source, grown = grown, grown.copy()
+        grown[:, 1:] |= source[:, :-1]
+        grown[:, :-1] |= source[:, 1:]
+        grown = grown.swapaxes(1, 2)
+    return grown.reshape(chosen.shape)
 
 
 def _interference(squares: np.ndarray, excess: np.ndarray) -> np.ndarray:
