@@ -1,5 +1,6 @@
 """Moment maps, spectra and position-velocity slices as arrays, for files and figures alike."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -9,10 +10,10 @@ import astropy.units as u
 import numpy as np
 
 from daskfind.config import Config
-from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, bounds, boxes
 from daskfind.core.window import Window
 from daskfind.io.cube import Cube
+from daskfind.measure import projections
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.catalogue import pixel_origin
 from daskfind.measure.line import Line
@@ -21,8 +22,6 @@ from daskfind.measure.patch import Patch, patches, strips
 MOMENT_COLUMNS = "rms", "f_sum"
 """What moment maps need of a source, beside its id and its bounds."""
 _HI_COLUMN = 1.823e18  # atoms per cm² for each K km/s
-# Of one pixel: its sum, moment 0 and channels; then the flux above the threshold, its mean place and squared spread.
-_PIXEL = np.dtype([(name, float) for name in ("sum", "mom0", "chan", "weight", "mean", "squares")])
 
 
 class Maps(NamedTuple):
@@ -97,7 +96,7 @@ class Imager:
         """
         window = window or Window.whole(self.cube.shape)
         sources, y0 = boxes(catalogue, *MOMENT_COLUMNS), window.start[1] + self.origin[1]
-        pixels = np.zeros(window.shape[1:], _PIXEL)
+        pixels = np.zeros(window.shape[1:], projections.PIXEL)
         near = sources[(sources["y_max"] >= y0) & (sources["y_min"] < y0 + window.shape[1])]
         parts = [(source, part) for source in near if (part := self.box(source) & window).size]
         for (source, _), patch in zip(parts, self.patches([part for _, part in parts]), strict=True):
@@ -140,7 +139,9 @@ class Imager:
             z, (_, y, x) = piece.window.slices[0], piece.window.start
             corner = y - window.start[1], x - window.start[2]
             spectral, steps = self.calibration.spectral[z], self._steps[z]
-            _add_moments(piece.data, piece.labels, int(source["id"]), sign, threshold, spectral, steps, corner, pixels)
+            projections.add_moments(
+                piece.data, piece.labels, int(source["id"]), sign, threshold, spectral, steps, corner, pixels
+            )
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,7 @@ class Cubelet:
         for strip in strips(self.window.shape):
             window = strip.shifted(self.window.start)
             patch = self.patch if window == self.window else next(self.imager.patches([window]))
-            pixels = np.zeros(window.shape[1:], _PIXEL)
+            pixels = np.zeros(window.shape[1:], projections.PIXEL)
             self.imager.add_moments(patch, self.source, pixels, window)
             yield _maps(pixels, float(self.source["rms"]))
 
@@ -182,12 +183,7 @@ class Cubelet:
         """Summed in the mask; or, with `aperture`, over the mask's outline on the sky in every channel."""
         flux, count = np.zeros((2, self.window.shape[0]))
         for piece in self.patch.columns():
-            inside = piece.labels == self.label
-            outline = inside.any(axis=0)
-            values = piece.data[:, outline]
-            used = ~np.isnan(values) & (aperture or inside[:, outline])
-            flux += np.where(used, values, 0).sum(axis=1, dtype=float)
-            count += used.sum(axis=1)
+            projections.add_spectrum(piece.data, piece.labels, self.label, aperture, flux, count)
         z, calibration = np.arange(self.window.start[0], self.window.stop[0]), self.imager.calibration
         return Spectrum(
             z + self.imager.origin[0], calibration.spectral[z], flux * calibration.density[z], count.astype(int)
@@ -204,7 +200,7 @@ class Cubelet:
         for piece in self.patch.slabs():
             z, y, x = piece.window.start
             corner = y - self.window.start[1], x - self.window.start[2]
-            _add_channels(piece.data, edges - z, corner, step, sums, counts)
+            projections.add_channels(piece.data, edges - z, corner, step, sums, counts)
         return np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
 
     def pv(self, *, minor: bool = False, mask: bool = False) -> np.ndarray:
@@ -217,22 +213,13 @@ class Cubelet:
         mask : bool
             Cut through the mask rather than the cube. The result is true where it is mostly this source's.
         """
-        reach, angle = max(self.window.shape[1:]) // 2, np.radians(self.source["kin_pa"] + 90 * minor)
-        offset = np.arange(-reach, reach + 1)
-        y = self.source["y"] - self.imager.origin[1] + offset * np.cos(angle)
-        x = self.source["x"] - self.imager.origin[2] - offset * np.sin(angle)
-        # The four pixels around each point, and their bilinear weights.
-        j, i = np.add.outer((0, 0, 1, 1), np.floor(y)), np.add.outer((0, 1, 0, 1), np.floor(x))
-        weights = (1 - abs(j - y)) * (1 - abs(i - x))
-        corners = np.full((self.window.shape[0], *weights.shape), 0 if mask else np.nan, np.float32)
+        reach, angle = max(self.window.shape[1:]) // 2, math.radians(self.source["kin_pa"] + 90 * minor)
+        y, x = self.source["y"] - self.imager.origin[1], self.source["x"] - self.imager.origin[2]
+        cut, covered = np.zeros((self.window.shape[0], 2 * reach + 1), np.float32), np.zeros(2 * reach + 1)
         for piece in self.patch.columns():
-            (_, y0, x0), (_, y1, x1) = piece.window.start, piece.window.stop
-            held = (j >= y0) & (j < y1) & (i >= x0) & (i < x1)
-            index = slice(None), j[held].astype(int) - y0, i[held].astype(int) - x0
-            corners[:, held] = piece.labels[index] == self.label if mask else piece.data[index]
-        corners[:, weights == 0] = 0
-        cut = (corners * weights.astype(np.float32)).sum(axis=1)
-        return cut >= 0.5 if mask else cut
+            values = (piece.labels == self.label).astype(np.float32) if mask else piece.data
+            projections.add_slice(values, (y - piece.window.start[1], x - piece.window.start[2]), angle, cut, covered)
+        return cut >= 0.5 if mask else np.where(covered > 1 - 1e-9, cut, np.nan)
 
 
 def _maps(pixels: np.ndarray, rms: float) -> Maps:
@@ -244,53 +231,3 @@ def _maps(pixels: np.ndarray, rms: float) -> Maps:
         snr = pixels["sum"] / ((rms or np.nan) * np.sqrt(pixels["chan"]))
     values = pixels["mom0"], mom1, mom2, pixels["chan"], snr
     return Maps(*map(np.array, values, MAP_TYPES.values(), strict=False))
-
-
-@jit
-def _add_moments(
-    data: np.ndarray,
-    labels: np.ndarray,
-    label: int,
-    sign: float,
-    threshold: float,
-    spectral: np.ndarray,
-    steps: np.ndarray,
-    corner: tuple[int, int],
-    pixels: np.ndarray,
-) -> None:
-    for z in range(data.shape[0]):
-        for y in range(data.shape[1]):
-            for x in range(data.shape[2]):
-                if labels[z, y, x] != label or np.isnan(data[z, y, x]):
-                    continue
-                f, pixel = np.float64(data[z, y, x]), pixels[y + corner[0], x + corner[1]]
-                pixel["sum"] += f
-                pixel["mom0"] += f * steps[z]
-                pixel["chan"] += 1
-                f *= sign
-                if f > threshold and pixel["weight"] + f != 0:  # Welford's update: frequencies would swamp plain sums
-                    pixel["weight"] += f
-                    offset = spectral[z] - pixel["mean"]
-                    pixel["mean"] += offset * (f / pixel["weight"])
-                    pixel["squares"] += f * offset * (spectral[z] - pixel["mean"])
-
-
-@jit
-def _add_channels(
-    data: np.ndarray, edges: np.ndarray, corner: tuple[int, int], step: int, sums: np.ndarray, counts: np.ndarray
-) -> None:
-    nz, ny, nx = data.shape
-    total, count = np.empty(nx, np.float32), np.empty(nx, np.float32)
-    columns = (np.arange(nx) + corner[1]) // step
-    for n in range(len(edges) - 1):
-        for y in range(ny):
-            total[:], count[:] = 0, 0
-            for z in range(max(edges[n], 0), min(edges[n + 1], nz)):
-                for x in range(nx):
-                    known = not np.isnan(data[z, y, x])
-                    total[x] += data[z, y, x] if known else np.float32(0)
-                    count[x] += np.float32(known)
-            row = (y + corner[0]) // step
-            for x in range(nx):
-                sums[n, row, columns[x]] += total[x]
-                counts[n, row, columns[x]] += count[x]

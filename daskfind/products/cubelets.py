@@ -23,7 +23,7 @@ _SLICES = "pv", "pv_min", "pv_mask", "pv_min_mask"
 
 def write_cubelets(work: Workspace, path: Path, name: str, imager: Imager, catalogue: Table) -> None:
     batches = Batches.declare(work, "cubelets", catalogue, "name", *"xyz", "kin_pa", *MOMENT_COLUMNS)
-    path.mkdir()
+    path.mkdir(exist_ok=True)
     work.map("cubelets", partial(_write_batch, path / name, imager, batches), range(len(batches)))
 
 

@@ -31,6 +31,8 @@ class Product(NamedTuple):
     endings: tuple[str, ...]
     write: Callable[..., None]
     """Takes the run, and a path for each ending."""
+    in_parts: bool = False
+    """Whether it is a folder in which each task of `work.map` writes files of its own, so that tiles can share it."""
 
 
 def products(config: Config) -> list[Product]:
@@ -39,12 +41,12 @@ def products(config: Config) -> list[Product]:
     by_density = config.reliability.enable and config.reliability.method == "density"
     known = [
         *(Product(True, (f"cat.{suffix}",), _catalogue) for suffix in dict.fromkeys(output.formats)),
-        Product(output.mask_zarr, ("mask.zarr",), _zarr_mask),
+        Product(output.mask_zarr, ("mask.zarr",), _zarr_mask, in_parts=True),
         Product(output.mask_fits, ("mask.fits",), _fits_mask),
         Product(output.mask_2d, ("mask-2d.fits",), _sky_mask),
         Product(output.mask_raw, ("mask-raw.fits",), _raw_mask),
         Product(output.moments, tuple(f"{kind}.fits" for kind in images.FIELD_MAPS), _moments),
-        Product(output.cubelets, ("cubelets",), _cubelets),
+        Product(output.cubelets, ("cubelets",), _cubelets, in_parts=True),
         Product(output.filtered, ("filtered.fits",), _filtered),
         Product(output.noise and scaling == "spectral", ("noise.txt",), _noise_spectrum),
         Product(output.noise and scaling in ("local", "auto"), ("noise.fits",), _noise_cube),

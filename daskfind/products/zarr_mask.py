@@ -34,7 +34,7 @@ def write_zarr_mask(work: Workspace, path: Path, mask: Mask, axes: Axes) -> None
         "dimension_names": ["z", "y", "x"],
         "attributes": {"header": _mask_cards(axes)},
     }
-    path.mkdir()
+    path.mkdir(exist_ok=True)
     work.map("mask.zarr", partial(_write_row, path, mask, grid), range(len(grid) // grid.counts[2]))
     (path / "zarr.json").write_text(json.dumps(metadata, indent=1))
 

@@ -219,3 +219,13 @@ print((peak() - before) // 1024)
 """
     growth_mib = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.fits"]))
     assert growth_mib < 60  # of a file of 200
+
+
+def test_a_failed_read_is_told_from_a_short_file(plain, monkeypatch):
+    cube = open_cube(plain)
+    monkeypatch.setattr(readers, "_read_floats", lambda *_: False)
+    with pytest.raises(OSError, match="Input/output"):
+        whole(cube)
+    plain.write_bytes(plain.read_bytes()[: 2880 + 4 * 6 * 7 * 8 - 1])
+    with pytest.raises(DaskfindError, match="truncated"):
+        whole(cube)

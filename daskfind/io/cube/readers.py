@@ -1,5 +1,6 @@
 """Windows of voxels from FITS files, gzipped FITS files and arrays, in any axis order and number format."""
 
+import errno
 import gzip
 import math
 import os
@@ -144,7 +145,14 @@ class FitsReader:
         start, strides = self.layout.start(window), self.layout.strides
         with self.path.open("rb", buffering=0) as file, flattened(out) as (flat, steps):
             if not _read_floats(file.fileno(), start, strides, flat.view(np.uint32), steps, out.shape):
-                raise DaskfindError(f"{self.path} is truncated, or cannot be read")
+                raise failed_read(self.path, self.layout.start(Window.voxel(n - 1 for n in window.stop)) + 4)
+
+
+def failed_read(path: Path | str, end: int) -> Exception:
+    """Why a file gave no bytes up to `end`. A fault of the file system is an `OSError`, which a cluster retries."""
+    if Path(path).stat().st_size < end:
+        return DaskfindError(f"{path} is truncated")
+    return OSError(errno.EIO, os.strerror(errno.EIO), str(path))
 
 
 class GzipReader:
@@ -187,9 +195,9 @@ def unpacking_errors(path: Path) -> Iterator[None]:
     """Each codec of astropy and zarr has an exception of its own for damaged data."""
     try:
         yield
-    except MemoryError:
-        raise
     except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):  # not the data's fault
+            raise
         raise DaskfindError(f"{path} is damaged: part of it cannot be unpacked ({error!s:.100})") from None
 
 

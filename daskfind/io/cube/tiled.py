@@ -21,7 +21,7 @@ from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple, Window, triple
-from daskfind.io.cube.readers import WORTH_SKIPPING, pread
+from daskfind.io.cube.readers import WORTH_SKIPPING, failed_read, pread
 
 CHECKSUM_BYTES = 4
 _BATCH = 2**20  # bytes: what is read stays in the processor's cache until it is checked and copied
@@ -105,7 +105,7 @@ class TiledReader:
                         if file is None:
                             raw.view(self.dtype)[:] = self.fill
                         elif not _read_parts(file, batch, raw):
-                            raise DaskfindError(f"{path} is truncated, or cannot be read")
+                            raise failed_read(path, (batch["start"] + batch["length"]).max())
                         if self.checksums and google_crc32c.value(raw) != _sound_checksum(tile_bytes, len(batch)):
                             raise DaskfindError(f"{path} is damaged: a checksum is wrong")
                         _scatter(self._values(raw), batch, self.tiling.within, flat, steps)
