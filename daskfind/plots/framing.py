@@ -18,7 +18,7 @@ def surroundings(imager: Imager, source: Any) -> Window:
     """The bounds of a row of the catalogue, with margins."""
     box, cube = imager.box(source), imager.cube
     pixels = round(LEAST_BEAMS * cube.axes.beam_pixels)
-    return box.grown((max(LEAST_CHANNELS, box.shape[0] // 4), pixels, pixels)) & Window.whole(cube.shape)
+    return box.grown((max(LEAST_CHANNELS, box.shape[0] // 5), pixels, pixels)) & Window.whole(cube.shape)
 
 
 def channel_bins(box: Window, window: Window, count: int = CHANNEL_MAPS) -> np.ndarray:
@@ -26,8 +26,8 @@ def channel_bins(box: Window, window: Window, count: int = CHANNEL_MAPS) -> np.n
     channels = box.shape[0]
     width = -(-channels // max(count - 2, 1))
     count = min(count, -(-channels // width) + 2)
-    edges = box.start[0] + (channels - count * width) // 2 + width * np.arange(count + 1)
-    return np.unique(edges.clip(window.start[0], window.stop[0]))
+    first = box.start[0] + (channels - count * width) // 2
+    return np.array(sorted({min(max(first + n * width, window.start[0]), window.stop[0]) for n in range(count + 1)}))
 
 
 @jit

@@ -12,6 +12,7 @@ from daskfind.config import Config
 from daskfind.core.arrays import Columns
 from daskfind.core.mask import Mask
 from daskfind.core.stored import Arrays, Stored
+from daskfind.core.window import Window
 from daskfind.execution.batches import Batches
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
@@ -53,11 +54,11 @@ class Stamps:
 
     @classmethod
     def declare(cls, work: Workspace, name: str, style: Style, mask: Mask, rows: Columns) -> Stamps:
-        """`rows` has the catalogue's `id`, bounds, centroid and `kin_pa`, for at least one source."""
+        """`rows` has the catalogue's `id`, bounds, centroid, `f_sum` and `kin_pa`, for at least one source."""
         count = len(rows["id"])
         # The slice of a source that is too faint for an angle runs along y.
         rows = rows | {"row": np.arange(count), "rms": np.zeros(count), "kin_pa": np.maximum(rows["kin_pa"], 0)}
-        batches, meshes = Batches.declare(work, f"{name}-boxes", rows, *"xyz", "rms", "kin_pa", "row"), None
+        batches, meshes = Batches.declare(work, f"{name}-boxes", rows, *"xyz", "rms", "kin_pa", "f_sum", "row"), None
         if image := style.backdrop:
             imager = Imager(style.cube, mask, style.config)
             found = image.meshes(style.cube.axes, [surroundings(imager, row) for row in batches.table])
@@ -83,11 +84,12 @@ def _pack(_: int, style: Style, mask: Mask, batches: Batches, meshes: Stored | N
     for row, patch in zip(rows, imager.patches([surroundings(imager, row) for row in rows]), strict=True):
         cubelet, z = Cubelet(imager, row, patch), patch.window.slices[0]
         spectra = np.array([cubelet.spectrum().f_sum, cubelet.spectrum(aperture=True).f_sum])
+        box = imager.box(row)
         stamps.append(
-            _stamp(cubelet, style, coder) | {"spectra": coder.linear(spectra * style.scales.density.values[z])}
+            _stamp(cubelet, box, style, coder) | {"spectra": coder.linear(spectra * style.scales.density.values[z])}
         )
         fluxes.append(spectra[0] @ style.scales.flux.values[z])
-        anchors.append(_anchor(cubelet))
+        anchors.append(_anchor(cubelet, box))
         total[z] += spectra[0]
     if style.backdrop and meshes:
         images = style.backdrop.cutouts(meshes[0]["meshes"][rows["row"]], round(IMAGE_SHARE * style.side))
@@ -104,8 +106,8 @@ def _pack(_: int, style: Style, mask: Mask, batches: Batches, meshes: Stored | N
     }
 
 
-def _stamp(cubelet: Cubelet, style: Style, coder: Coder) -> dict[str, Any]:
-    window, box, scales = cubelet.window, cubelet.imager.box(cubelet.source), style.scales
+def _stamp(cubelet: Cubelet, box: Window, style: Style, coder: Coder) -> dict[str, Any]:
+    window, scales = cubelet.window, style.scales
     (nz, ny, nx), (first, last) = window.shape, (box.start[0], box.stop[0])
     step, coarse = (-(-max(ny, nx) // side) for side in (style.side, round(CHANNEL_SHARE * style.side)))
     edges, depth, voxel = channel_bins(box, window), -(-nz // SLICE_ROWS), scales.voxel.values[0]
@@ -129,11 +131,11 @@ def _stamp(cubelet: Cubelet, style: Style, coder: Coder) -> dict[str, Any]:
     }
 
 
-def _anchor(cubelet: Cubelet) -> np.ndarray:
+def _anchor(cubelet: Cubelet, box: Window) -> np.ndarray:
     """The place (z, y, x) by which edits name a source: its centroid or, if that is off its mask, the nearest voxel."""
     imager, source = cubelet.imager, cubelet.source
     centroid = np.array([source["z"], source["y"], source["x"]]) - imager.origin
-    whole, box = cubelet.patch.whole, imager.box(source)
+    whole = cubelet.patch.whole
     centroid = np.where(np.isfinite(centroid), centroid, box.start).clip(box.start, np.subtract(box.stop, 1))
     if whole and whole.labels[tuple(np.rint(centroid).astype(int) - whole.window.start)] == cubelet.label:
         return centroid

@@ -19,7 +19,7 @@ from daskfind.plots.contents import readable
 from daskfind.report.stamps import Stamps, Style
 from daskfind.run import Run
 
-MOST_ROWS, MOST_REJECTED = 50_000, 200
+MOST_ROWS, MOST_REJECTED = 50_000, 100
 SHOWN = (
     *("id", "name", "snr", "rel", "cz", "f_sum_kms", "w50_kms", "m_hi", "peak_snr", "flag"),
     *("ra", "dec", "l", "b", "lon", "lat", "freq", "v_rad", "v_opt", "v_app", "wave", "redshift"),
@@ -106,7 +106,7 @@ def _listed(
     run: Run, style: Style, name: str, table: Table, total: int, pictured: np.ndarray, mask: Mask, labels: Any
 ) -> Listed:
     rows: Columns = {key: np.asarray(table[key])[pictured] for key in (*BOUNDS, *"xyz", "kin_pa")}
-    rows["id"] = np.asarray(labels)[pictured]
+    rows |= {"id": np.asarray(labels)[pictured], "f_sum": np.asarray(table["snr"])[pictured]}  # for its sign
     stamps = Stamps.declare(run.plan.work, name, style, mask, rows) if len(pictured) else None
     return Listed(table, total, pictured, stamps)
 

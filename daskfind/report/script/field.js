@@ -2,6 +2,7 @@
 
 import { drawCurves } from "#charts";
 import { bitmap, NIGHT, RAINBOW } from "#colours";
+import { element } from "#dom";
 import { summaryOf } from "#marks";
 import { extentOf, velocities } from "#pictures";
 import { Plot, range } from "#plot";
@@ -61,15 +62,21 @@ function limited(filter, limits) {
 function listen(canvas, plot, view, distance, limits) {
   canvas.onpointerdown = (from) => {
     const [start, [x, y]] = [plot.at(from), [from.offsetX, from.offsetY]];
-    const before = plot.pen.getImageData(0, 0, canvas.width, canvas.height);
+    const box = element("div", [], { className: "dragged" });
     canvas.setPointerCapture(from.pointerId);
-    canvas.onpointermove = ({ offsetX, offsetY }) => {
-      plot.pen.putImageData(before, 0, 0);
-      plot.pen.fillStyle = "#5aa0ff55";
-      plot.pen.fillRect(x, y, offsetX - x, offsetY - y);
+    canvas.onpointermove = ({ clientX, clientY }) => {
+      const [[left, right], [top, bottom]] = [
+        [from.clientX, clientX],
+        [from.clientY, clientY],
+      ].map((ends) => ends.sort((a, b) => a - b));
+      box.style.inset = `${top}px ${innerWidth - right}px ${innerHeight - bottom}px ${left}px`;
+      document.body.append(box);
+    };
+    canvas.onlostpointercapture = () => {
+      canvas.onpointermove = canvas.onpointerup = null;
+      box.remove();
     };
     canvas.onpointerup = (to) => {
-      canvas.onpointermove = canvas.onpointerup = null;
       if (Math.hypot(to.offsetX - x, to.offsetY - y) > LEAST_DRAG) {
         return relist({ filter: limited(view.filter, limits(start, plot.at(to))) }, view);
       }
