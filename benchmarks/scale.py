@@ -12,16 +12,6 @@ from benchmarks.speed import SMALL, Rows, best
 from daskfind import find, ingest
 from daskfind.execution.cluster import connect
 
-TERABYTE = (6668, 5851, 5851)
-
-GRAPH = """
-import sys
-from daskfind import Config
-from daskfind.search import plan_search
-plan, _ = plan_search(sys.argv[1], ".", Config.load(), engine="fused", block=None, memory="2GB", threads=2)
-graph = {(stage.name, index): (stage, index) for stage in plan.work.stages for index in stage.stored.missing()}
-"""
-
 RATING = """
 import sys, numpy as np
 from pathlib import Path
@@ -30,7 +20,7 @@ from daskfind import Config
 from daskfind.core.arrays import structured
 from daskfind.execution.workspace import Workspace
 from daskfind.merge.candidates import PARTITION_ROWS, Candidates
-from daskfind.reliability import Space, declare_reliability
+from daskfind.reliability import rate
 from daskfind.reliability.kernel import whitened
 
 def partition(index):
@@ -41,8 +31,9 @@ def partition(index):
     return {"candidates": structured(columns)}
 
 work, config = Workspace(Path(sys.argv[1]), threads=int(sys.argv[3])), Config.load("serra2012")
-candidates = Candidates(work.declare("candidates", partition, int(sys.argv[2]) // PARTITION_ROWS))
-rated = declare_reliability(work, candidates, Space(config.reliability.axes), SimpleNamespace(config=config))
+stored = work.declare("candidates", partition, int(sys.argv[2]) // PARTITION_ROWS)
+candidates = Candidates(stored, [], config.detect.threshold)
+rated = rate.declare(work, candidates, SimpleNamespace(searched=None), config.reliability)
 work.compute()
 if len(sys.argv) > 4:
     rows, rel = np.concatenate(list(candidates)), rated.stored.gather("rel")
@@ -111,12 +102,6 @@ def _on_workers(bench: Bench, cube: Path, count: int) -> tuple[float, float]:
 
 
 def tables(bench: Bench) -> Rows:
-    header = fits.getheader(bench.cube(GIB[1]))
-    header.update(NAXIS1=TERABYTE[2], NAXIS2=TERABYTE[1], NAXIS3=TERABYTE[0])
-    header.tofile(hollow := bench.out() / "terabyte.fits")
-    with hollow.open("r+b") as file:
-        file.truncate(hollow.stat().st_size + -(-4 * math.prod(TERABYTE) // 2880) * 2880)
-    yield {"Case": "the tasks for 6668 × 5851 × 5851 voxels", "Cost": cost(sys.executable, "-c", GRAPH, hollow)}
     error = bench.folder / "error.txt"
     cost(sys.executable, "-c", RATING, bench.out(), 10**6, bench.threads, error)
     for count in (10**6, 10**7):

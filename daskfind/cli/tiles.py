@@ -21,7 +21,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         step.add_argument("--name", help="the cube's, where OUT holds several")
         options.declare_budget(step.add_argument_group("resources, if not those of the plan"))
     tile.add_argument("tile", metavar="K", type=int, help="from 0")
-    tile.add_argument("--phase", metavar="P", default="detect", help="stop after this phase: a name or a number")
+    tile.add_argument("--phase", metavar="P", default="detect", help="a name or a number (default: detect)")
+    tile.add_argument("--every", metavar="N", type=int, help="also do the tiles K + N, K + 2N and so on")
     merge.add_argument("--overwrite", action="store_true", help="replace finished results")
 
 
@@ -38,6 +39,6 @@ def run(args: argparse.Namespace) -> None:
         return
     tiles = Tiles.open(args.out, args.name, memory=args.memory, threads=args.threads)
     if args.step == "run":
-        tiles.run(args.tile, args.phase)
+        tiles.run(args.tile, args.phase, every=args.every)
     else:
         print(tiles.merge(overwrite=args.overwrite).summary())

@@ -107,6 +107,15 @@ def test_a_refused_job_is_reported_at_once(commands, tmp_path):
     assert (tmp_path / "deleted").read_text() == "7\n"
 
 
+def test_job_arrays_keep_to_slurms_limits(commands, tmp_path):
+    phases = "".join(f"phase {n} {name}\n" for n, name in enumerate(["noise", "detect", "rate", "products"]))
+    commands(daskfind=f"echo 'name field\n{phases}'", sbatch='echo "$@" >>submitted; echo 7')
+    subprocess.run([DEPLOY / "submit-tiles.sh", "field.fits", "out", "5000"], check=True, capture_output=True)
+    *arrays, merge = (line.split() for line in (tmp_path / "submitted").read_text().splitlines())
+    assert [words[-4] for words in arrays] == ["--phase=noise", "--phase=detect", "--phase=products"]
+    assert all({"--array=0-999", "--every=1000"} <= set(words) for words in arrays) and "merge" in merge
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
@@ -179,9 +188,19 @@ def test_workers_from_slurm(slurm, commands, cube, expected, tmp_path):
 def test_chained_job_arrays(slurm, commands, cube, expected, tmp_path):
     copy = shutil.copy(cube, tmp_path / f"{AWKWARD}.fits")
     command = DEPLOY / "submit-tiles.sh", copy, AWKWARD, "3", *options(REPLACING)
-    plan = subprocess.check_output(command, env=os.environ | {"THREADS": "1"}, text=True)
+    plan = subprocess.check_output(command, env=os.environ | {"THREADS": "1", "JOBS": "2"}, text=True)
     wait_until(queue_is_empty, 600)
     assert_same_results(open_run(AWKWARD), expected["replacing"])
     logs = [log.read_text() for log in tmp_path.glob("slurm-*_*.out")]
-    assert len(logs) == 3 * plan.count("\nphase") and all("Tile" in log for log in logs)
+    assert len(logs) == 2 * (plan.count("\nsubmitted") - 1) >= 6 and all("Tile" in log for log in logs)
     assert not (tmp_path / "stray").exists()
+
+
+@pytest.mark.slurm
+def test_a_tile_resumes_after_its_wall_time(slurm, commands, tmp_path):
+    commands(daskfind='mkdir began 2>&- && exec sleep 600; echo "$@" >resumed')
+    job = output("sbatch", "--parsable", "--time=1", "--array=5", DEPLOY / "tiles.sbatch", "run", "out")
+    wait_until(lambda: output("squeue", "--noheader", "--format=%r") == "BeginTime")
+    output("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would wait for two minutes
+    wait_until(queue_is_empty)
+    assert (tmp_path / "resumed").read_text() == "tiles run out 5\n"

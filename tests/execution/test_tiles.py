@@ -2,15 +2,23 @@ import gzip
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from astropy.io import fits
 
-from daskfind import Config, DaskfindError, find, open_run
+from daskfind import Config, DaskfindError, find, open_run, pipeline
 from daskfind.cli import main
+from daskfind.core.mask import Sources
+from daskfind.core.stored import Stored
 from daskfind.detect import Blocks
+from daskfind.execution import batches
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
 from daskfind.tiles import Tiles
+from daskfind.tiles.workspace import TileWorkspace
 from tests.execution.cases import BLOCK, CASES, DEEP, REPLACING, options, results, running, stages
 from tests.helpers import assert_same_results
 
@@ -28,19 +36,79 @@ def test_any_count_of_tiles_gives_the_same_results(cube, expected, tmp_path, nam
     assert_same_results(Tiles.open(tmp_path).merge(), expected[name])
 
 
-def test_phases_share_every_task_once(cube, expected, tmp_path):
+def products(out):
+    return {path.relative_to(out): path.read_bytes() for path in out.glob("field_*/**/*") if path.is_file()} | {
+        path.relative_to(out): path.read_bytes() for path in out.glob("*.fits")
+    }
+
+
+def test_phases_share_every_task_once(cube, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "_BATCH_VOXELS", 1)  # a task for each source
     tiles = planned(cube, tmp_path, 3, REPLACING, block=BLOCK)
-    assert tiles.phases[-1] == "detect" and "detect-1" in tiles.phases
+    assert {"detect-1", "detect", "merge", "rate", "select", "measure", "products"} <= set(tiles.phases)
+    jobs = {"merge": "seams", "select": "label"}
     for number, phase in enumerate(tiles.phases):
         for tile in range(3):
             before = results(tmp_path)
             tiles.run(tile, number if tile else phase)
             new = results(tmp_path).keys() - before.keys()
-            assert stages(new) & set(tiles.phases) == {phase}
-            assert {int(path.name) % 3 for path in new if stages([path]) == {phase}} == {tile}
-    done = results(tmp_path)
-    assert_same_results(tiles.merge(), expected["replacing"])
-    assert done.items() < results(tmp_path).items()
+            if number <= tiles.phases.index("detect"):
+                assert stages(new) & set(tiles.phases) == {phase}
+            if number <= tiles.phases.index("detect") or phase in (*jobs, "measure", "products"):
+                assert {int(path.name) % 3 for path in new if stages([path]) == {jobs.get(phase, phase)}} == {tile}
+            if phase == "products":
+                assert not list(tmp_path.glob("field_*"))
+                cubelets = len(list(tmp_path.glob(".daskfind/*/products-*/files/*/*_cube.fits")))
+                assert (cubelets == len(expected["replacing"].catalogue)) == (tile == 2) and cubelets
+    done = {path: time for path, time in results(tmp_path).items() if stages([path]) != {"products"}}
+    written = {path.stat().st_ino for path in tmp_path.glob(".daskfind/*/products-*/files/**/*")}
+    run = tiles.merge()
+    assert_same_results(run, expected["replacing"])
+    assert products(tmp_path) == products(expected["replacing"].folder.out)
+    assert [path.name for path in run.files] == [path.name for path in expected["replacing"].files]
+    assert {path.stat().st_ino for path in run.files} <= written and results(tmp_path).items() <= done.items()
+
+
+def test_a_new_stage_is_a_phase(cube, tmp_path, monkeypatch):
+    @stage(version=1)
+    def count_on(work: Workspace, _: Sources) -> Stored:
+        return work.declare("counting", lambda index: {"index": [index]}, 5)
+
+    monkeypatch.setattr(pipeline, "STAGES", (*pipeline.STAGES, count_on))
+    planned(cube, tmp_path, 4).run(1, "count_on", every=2)
+    assert sorted(path.name for path in results(tmp_path) if stages([path]) == {"counting"}) == ["1", "3"]
+
+
+def test_tiles_side_by_side_do_no_task_twice_and_take_over_from_one_that_fails(tmp_path):
+    def task(index):
+        began.append(index)
+        time.sleep(0.01)
+        if index == 4 and began.count(4) == 1:
+            raise MemoryError
+        return {"index": [index]}
+
+    def tile(number):
+        work = TileWorkspace(tmp_path, range(number, 4, 4), 4, threads=1)
+        stored = work.declare("job", task, 10)
+        work.compute()
+        return stored.gather("index").tolist()
+
+    began = []
+    with ThreadPoolExecutor(3) as pool:  # the fourth never starts
+        outcomes = [pool.submit(tile, number) for number in range(3)]
+    assert [it.result() for it in outcomes if not it.exception()] == [list(range(10))] * 2
+    assert sorted(began) == sorted([*range(10), 4])
+
+
+def test_the_merge_mends_products_and_a_plan_mends_stages(cube, expected, tmp_path):
+    tiles = planned(cube, tmp_path, 3, REPLACING)
+    tiles.run(0, every=1)
+    next(tmp_path.glob(".daskfind/*/detect-????????????????/1/border.npy")).write_bytes(b"damaged")
+    assert planned(cube, tmp_path, 3, REPLACING).missing() == [1]
+    tiles.run(0, "products", every=2)
+    next(tmp_path.glob(".daskfind/*/products-*/files/*/*_cube.fits")).write_bytes(b"cut short")
+    tiles.merge()
+    assert products(tmp_path) == products(expected["replacing"].folder.out)
 
 
 def test_processes_side_by_side_on_a_gzipped_cube(cube, expected, tmp_path, capsys):
@@ -49,9 +117,9 @@ def test_processes_side_by_side_on_a_gzipped_cube(cube, expected, tmp_path, caps
     assert main(["tiles", "plan", str(packed), "-o", out, "--count", "3", *options(REPLACING)]) == 0
     assert "phase 0" in capsys.readouterr().out
     with ExitStack() as stack:
-        command = sys.executable, "-m", "daskfind", "tiles", "run", out
-        jobs = [stack.enter_context(running(*command, tile, stderr=subprocess.DEVNULL)) for tile in (0, 1, 2, 2)]
-        assert [job.wait(120) for job in jobs] == [0] * 4
+        command = sys.executable, "-m", "daskfind", "tiles", "run", out, "--phase=products"
+        jobs = [stack.enter_context(running(*command, tile, stderr=subprocess.DEVNULL)) for tile in (0, 2, 2)]
+        assert [job.wait(120) for job in jobs] == [0] * 3
     for step in (["merge", out], ["run", out, "1"], ["merge", out]):
         assert main(["tiles", *step]) == 0
     assert_same_results(open_run(out), expected["replacing"])
@@ -118,6 +186,6 @@ def test_refusals(cube, expected, tmp_path):
     with pytest.raises(DaskfindError, match="count of tiles"):
         planned(cube, tmp_path, 0)
     tiles = planned(cube, tmp_path, 2)
-    for arguments, message in {(2,): "no tile 2", (-1,): "no tile -1", (0, "merge"): "no phase merge"}.items():
+    for arguments, message in {(2,): "no tile 2", (-1,): "no tile -1", (0, "sing"): "no phase sing"}.items():
         with pytest.raises(DaskfindError, match=message):
             tiles.run(*arguments)
