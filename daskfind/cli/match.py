@@ -1,12 +1,14 @@
 """`daskfind match`."""
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from daskfind.cli.options import cluster_of, declare_cluster
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic
+lazy from daskfind.core.scratch import keep_freed_pages
 lazy from daskfind.crossmatch import match
 lazy from daskfind.io.tables.write import check_outputs, write_table
 
@@ -85,8 +87,10 @@ def run(args: argparse.Namespace) -> None:
         if (value := getattr(args, name := option.replace("-", "_"))) is not None:
             each = option in FOR_EACH_REFERENCE
             options[name] = [None if one in ("auto", ["auto"]) else one for one in value] if each else value
-    with cluster_of(args):
+    keep_freed_pages()
+    with cluster_of(args), ThreadPoolExecutor(1) as pool:
         result = match(args.sources, *args.references, **options)
+        summary = pool.submit(repr, result)
         result.write(args.out)
     if args.pairs:
         write_table(result.pairs, args.pairs)
@@ -95,4 +99,4 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         with atomic(args.plot) as partial:
             result.plot().savefig(partial)
-    print(result)
+    print(summary.result())

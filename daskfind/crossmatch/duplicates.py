@@ -31,10 +31,14 @@ def duplicates(candidates: Candidates, width: float) -> tuple[np.ndarray, float]
 def _distance_to_original(candidates: Candidates, limit: float) -> np.ndarray:
     """For each pair, to the nearest like candidate that has more of its values or else an earlier row; or inf."""
     pairs, distance = candidates.pairs, np.full(len(candidates), np.inf)
-    along = candidates.source * (2 * candidates.radius + 2 * limit) + pairs["x"]
-    order = np.argsort(along)
-    along, optional = along[order], [name for name in TOLERANCES if name in pairs]
-    near, step = np.flatnonzero(np.diff(along) <= limit), 1
+    # In order of source, then of x. Sorting integers that end in the pair's index is five times quicker than argsort.
+    stride, bits = 2 * candidates.radius + 2 * limit, len(candidates).bit_length()
+    scale = 2 ** (61 - bits) / (stride * (len(candidates.density) + 1))
+    along = ((candidates.source * stride + pairs["x"]) * scale).astype(np.int64) << bits | np.arange(len(candidates))
+    along.sort()
+    order, along, reach = along & (2**bits - 1), along >> bits, int(limit * scale) + 1
+    near, step = np.flatnonzero(np.diff(along) <= reach), 1
+    optional = [name for name in TOLERANCES if name in pairs]
     while len(near):
         a, b = order[near], order[near + step]
         apart = np.hypot(pairs["x"][a] - pairs["x"][b], pairs["y"][a] - pairs["y"][b])
@@ -47,5 +51,5 @@ def _distance_to_original(candidates: Candidates, limit: float) -> np.ndarray:
         np.minimum.at(distance, np.where(keep_a, b, a)[alike], apart[alike])
         step += 1
         near = near[near + step < len(along)]
-        near = near[along[near + step] - along[near] <= limit]
+        near = near[along[near + step] - along[near] <= reach]
     return distance

@@ -15,13 +15,11 @@ from astropy.table import Table, vstack
 from daskfind.core.arrays import Columns
 from daskfind.crossmatch.columns import magnitudes, velocities
 from daskfind.crossmatch.density import ZOrderCurve
-from daskfind.crossmatch.search import SourceIndex, check_pairs
+from daskfind.crossmatch.search import ROWS_IN_CACHE, SourceIndex, check_pairs
 from daskfind.io.tables import as_table
 from daskfind.io.tables.pieces import file_pieces, table_pieces
 from daskfind.io.tables.positions import PositionColumns
 from daskfind.io.tables.velocities import VelocityColumn
-
-ROWS_IN_CACHE = 2**16
 
 # What a pass finds: the pairs (source, row, x east, y north), and the objects on the curve (their `place` on it).
 # Both also have `magnitude` and `velocity` where those are used.
@@ -99,8 +97,10 @@ def _scan(piece: Any, columns: ReferenceColumns, index: SourceIndex | None, curv
     optional |= {"velocity": velocities(table, columns.velocity).astype(np.float32)} if columns.velocity else {}
     pairs, field, count = [], [], 0
     for start in range(0, max(len(table), 1), ROWS_IN_CACHE):
-        rows = start + np.flatnonzero(np.isfinite(all_dec[start : start + ROWS_IN_CACHE]))
-        ra, dec = all_ra[rows], all_dec[rows]
+        ra, dec = all_ra[start : start + ROWS_IN_CACHE], all_dec[start : start + ROWS_IN_CACHE]
+        rows = np.arange(start, start + len(dec))
+        if not (placed := np.isfinite(dec)).all():
+            rows, ra, dec = rows[placed], ra[placed], dec[placed]
         if curve:
             on, place = curve.place(ra, dec)
             field.append({"place": place} | {name: values[rows[on]] for name, values in optional.items()})

@@ -7,7 +7,7 @@ import numpy as np
 from daskfind.core.errors import DaskfindError
 
 MAX_PAIRS = 30_000_000
-TRIALS_AT_ONCE = 200_000
+ROWS_IN_CACHE, TRIALS_AT_ONCE = 2**16, 200_000
 
 type Batch = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -38,28 +38,29 @@ class SourceIndex:
     def __init__(self, ra: np.ndarray, dec: np.ndarray, radius: float) -> None:
         self.ra, self.dec, self.radius = ra, dec, radius
         self.height = max(4 * radius, 10) / 3600
-        middles = (np.arange(int(180 / self.height) + 1) + 0.5) * self.height
+        middles = (np.arange(int(180 / self.height) + 2) + 0.5) * self.height
         self.cells = np.maximum(360 * np.sin(np.radians(middles)) / self.height, 1).astype(np.int64)
         self.first_cell = np.cumsum(self.cells) - self.cells
         # Cells share slots, but two adjacent zones have fewer cells than there are slots: no source is found twice.
         self.slots = 1 << max(int(4 * len(ra)).bit_length(), 19)
-        filed = np.concatenate([self._file(zone_side) for zone_side in (-1, 1)])
+        batches = np.array_split(np.flatnonzero(np.isfinite(dec)), len(dec) // ROWS_IN_CACHE + 1)
+        filed = np.concatenate([self._file(batch, side) for batch in batches for side in (-1, 1)])
         filed.sort()
         self.filed = filed.astype(np.uint32)
+        filed >>= 32
         self.starts = np.zeros(self.slots + 1, np.int32)
-        np.add.at(self.starts[1:], filed >> 32, np.int32(1))
+        np.add.at(self.starts[1:], filed, np.int32(1))
         np.cumsum(self.starts, out=self.starts)
 
     def _zone(self, dec: np.ndarray) -> np.ndarray:
-        return ((np.clip(dec, -90, 90) + 90) / self.height).astype(np.int64)
+        return ((dec + 90) * (1 / self.height)).astype(np.int64)
 
-    def _file(self, side: int) -> np.ndarray:
+    def _file(self, source: np.ndarray, side: int) -> np.ndarray:
         """slot << 32 | source, for each circle's cells in its lower zone, or in its upper zone if that is another."""
         reach = self.radius / 3600 * 1.001
-        source = np.flatnonzero(np.isfinite(self.dec))
-        zone = self._zone(self.dec[source] + side * reach)
+        zone = self._zone(np.clip(self.dec[source] + side * reach, -90, 90))
         if side > 0:
-            other = zone != self._zone(self.dec[source] - reach)
+            other = zone != self._zone(np.maximum(self.dec[source] - reach, -90))
             source, zone = source[other], zone[other]
         cells, turns = self.cells[zone], self.ra[source] / 360
         to_pole = np.radians(90 - np.abs(self.dec[source])).astype(np.float32)
@@ -73,19 +74,19 @@ class SourceIndex:
     def pairs(self, ra: np.ndarray, dec: np.ndarray) -> Iterator[Batch]:
         """Batches of (source, position, east, north), in order of position. Positions are finite, 0 ≤ ra < 360."""
         zone = self._zone(dec)
-        slot = (self.first_cell[zone] + (ra / 360 * self.cells[zone]).astype(np.int64)) & (self.slots - 1)
+        slot = (self.first_cell.take(zone) + (ra / 360 * self.cells.take(zone)).astype(np.int64)) & (self.slots - 1)
         start = self.starts.take(slot)
         count = self.starts[1:].take(slot) - start
-        near = np.flatnonzero(count)
-        start, count = start[near], count[near]
+        near = np.flatnonzero(count > 0)
+        start, count = start.take(near), count.take(near).astype(np.int64)
         trials = np.cumsum(count)
         cuts = np.searchsorted(trials, np.arange(TRIALS_AT_ONCE, count.sum(), TRIALS_AT_ONCE))
         for batch in map(slice, [0, *cuts], [*cuts, None], strict=False):
             owner, entry = runs(start[batch], count[batch])
-            yield self._within(self.filed.take(entry), near[batch][owner], ra, dec)
+            yield self._within(self.filed.take(entry).astype(np.intp), near[batch].take(owner), ra, dec)
 
     def _within(self, source: np.ndarray, position: np.ndarray, ra: np.ndarray, dec: np.ndarray) -> Batch:
-        close = np.flatnonzero(np.abs(self.dec.take(source) - dec[position]) <= self.radius / 3600)
+        close = np.flatnonzero(np.abs(self.dec.take(source) - dec.take(position)) <= self.radius / 3600)
         source, position = source[close], position[close]
         source_ra, source_dec = self.ra.take(source), self.dec.take(source)
         east, north = offsets(source_ra, source_dec, ra[position], dec[position])

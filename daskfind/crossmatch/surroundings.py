@@ -1,6 +1,7 @@
 """From sources and a reference to candidates, within a radius that is given or found from the data."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +26,10 @@ class Surroundings:
     def __init__(self, sources: Sources, reference: Reference, columns: ReferenceColumns, radius: float | None) -> None:
         self.sources, self.reference, self.columns = sources, reference, columns
         self.placed = np.flatnonzero(np.isfinite(sources.dec))
-        curve = ZOrderCurve(sources.ra[self.placed], sources.dec[self.placed])
-        index = SourceIndex(sources.ra, sources.dec, radius) if radius else None
-        pairs, objects = reference.scan(columns, index, curve)
+        with ThreadPoolExecutor(1) as pool:
+            indexing = pool.submit(SourceIndex, sources.ra, sources.dec, radius) if radius else None
+            curve = ZOrderCurve(sources.ra[self.placed], sources.dec[self.placed])
+        pairs, objects = reference.scan(columns, indexing.result() if indexing else None, curve)
         self.density, self.covered = np.zeros(len(sources.ra)), np.zeros(len(sources.ra), bool)
         self.density[self.placed], self.covered[self.placed] = curve.density(objects.pop("place"))
         self.field = Field(objects)
@@ -79,7 +81,7 @@ class Surroundings:
         return self._described(self.reference.scan(self.columns, index)[0], radius)
 
     def _described(self, pairs: Columns, radius: float) -> Candidates:
-        source = pairs["source"] = pairs["source"].astype(np.intp)
+        source = pairs["source"]
         if self.sources.roll is not None:
             cos, sin = (turn(self.sources.roll).astype(np.float32)[source] for turn in (np.cos, np.sin))
             pairs["x"], pairs["y"] = pairs["x"] * cos - pairs["y"] * sin, pairs["x"] * sin + pairs["y"] * cos

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskfind import DaskfindError
-from daskfind.io.tables import read_positions, read_table, write_table
+from daskfind.io.tables import read_positions, read_table, write, write_table
 from daskfind.io.tables.positions import position_columns
 from daskfind.io.tables.text import read_layout, read_rows, spans
 
@@ -42,6 +42,17 @@ def test_round_trip(tmp_path, suffix, rows):
     if suffix != ".csv":
         assert back["flux"].unit == u.Jy * u.Hz
         assert read_positions(tmp_path / f"t{suffix}").frame.is_equivalent_frame(FK4())
+
+
+def test_numbers_are_written_to_fits_as_astropy_writes_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "BATCH_ROWS", 2)
+    table = Table(
+        {kind[-2:]: np.arange(5).astype(kind) for kind in ("i2", "i4", ">i8", "f8")}, meta={"RADESYS": "ICRS"}
+    )
+    table["some"] = MaskedColumn(np.arange(5, dtype="f4"), mask=[0, 1, 0, 0, 1], unit="arcsec", description="A few")
+    write_table(table, tmp_path / "ours.fits")
+    table.write(tmp_path / "theirs.fits")
+    assert (tmp_path / "ours.fits").read_bytes() == (tmp_path / "theirs.fits").read_bytes()
 
 
 def test_text_never_becomes_a_formula(tmp_path):

@@ -15,6 +15,7 @@ SUFFIXES = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
+FITS_BLOCK = 2880  # bytes
 # VOTable's COOSYS systems, and their names in FITS.
 SYSTEMS = {"ICRS": "ICRS", "eq_FK5": "FK5", "eq_FK4": "FK4"}
 # A spreadsheet runs a cell that starts like this, unless an apostrophe goes before it.

@@ -8,7 +8,7 @@ from astropy.io import fits
 from astropy.table import Table
 lazy from pyarrow.parquet import ParquetFile, read_metadata
 
-from daskfind.io.tables.formats import format_of, parquet_files
+from daskfind.io.tables.formats import FITS_BLOCK, format_of, parquet_files
 from daskfind.io.tables.read import read_table, reading
 lazy from daskfind.io.tables.arrow import from_parquet
 lazy from daskfind.io.tables.text import Layout, read_layout, read_rows, spans
@@ -55,7 +55,7 @@ def _cut_fits(path: Path) -> list[Piece]:
 def _read_fits(path: Path, header: str, offset: int, size: int, names: Sequence[str] | None) -> Table:
     with path.open("rb") as file:
         file.seek(offset)
-        hdu = fits.BinTableHDU.fromstring(header.encode() + file.read(size + -size % 2880))
+        hdu = fits.BinTableHDU.fromstring(header.encode() + file.read(size + -size % FITS_BLOCK))
     return Table.read(hdu, unit_parse_strict="silent", mask_invalid=False)
 
 

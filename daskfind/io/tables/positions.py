@@ -40,6 +40,12 @@ class PositionColumns:
         """Longitude and latitude in the table's own frame. Both are NaN where either is missing."""
         lon = _degrees(table, self.lon, hours=self.system != "galactic")
         lat = _degrees(table, self.lat, hours=False)
+        if (
+            lon.min(initial=0) >= -360
+            and lon.max(initial=0) <= 360
+            and -90 <= lat.min(initial=0) <= lat.max(initial=0) <= 90
+        ):
+            return lon, lat
         odd = np.flatnonzero(~((np.abs(lon) <= 360) & (np.abs(lat) <= 90)))
         wrong = odd[np.isfinite(lon[odd] + lat[odd]) & ~np.isin(lat[odd], NO_POSITION)]
         if wrong.size:

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
+from astropy.io import fits
+from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.exceptions import AstropyWarning
 lazy import pyarrow as pa
 lazy import pyarrow.compute as pc
@@ -17,7 +18,7 @@ lazy from pyarrow import csv
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic, refuse_existing
-from daskfind.io.tables.formats import FORMULA, SUFFIXES, SYSTEMS
+from daskfind.io.tables.formats import FITS_BLOCK, FORMULA, SUFFIXES, SYSTEMS
 lazy from daskfind.io.tables.arrow import to_arrow
 
 BATCH_ROWS = 50_000
@@ -67,7 +68,29 @@ def _write_fits(table: Table, path: Path) -> None:
         if column.dtype.kind == "U":  # astropy encodes only ASCII itself
             table[name] = np.char.encode(np.asarray(np.ma.filled(column, "")), "utf-8")
     table.rename_columns(table.colnames, [name.encode("ascii", "backslashreplace").decode() for name in table.colnames])
-    table.write(path, format="fits")
+    if not all(map(_is_plain_number, table.itercols())):
+        table.write(path, format="fits")
+        return
+    # astropy copies the whole table several times to print it, which took a sixth of a large match.
+    table[:0].write(path, format="fits")
+    with fits.open(path) as (primary, empty):
+        empty.header["NAXIS2"] = len(table)
+        path.write_text(primary.header.tostring() + empty.header.tostring(), encoding="ascii")
+    rows = np.empty(BATCH_ROWS, [(column.name, column.dtype.newbyteorder(">")) for column in table.itercols()])
+    with path.open("ab") as file:
+        for start in range(0, len(table), BATCH_ROWS):
+            batch = rows[: len(table) - start]
+            for column in table.itercols():
+                batch[column.name] = np.ma.filled(column.data[start : start + BATCH_ROWS], np.nan)
+            file.write(batch.data)
+        file.write(bytes(-file.tell() % FITS_BLOCK))
+
+
+def _is_plain_number(column: object) -> bool:
+    """Whether FITS stores a column as it is in memory, but for the byte order and with NaN where it is masked."""
+    if not isinstance(column, Column) or column.ndim > 1:
+        return False
+    return column.dtype.str[1:] in ("f4", "f8") + ("i2", "i4", "i8") * (not isinstance(column, MaskedColumn))
 
 
 def _write_votable(table: Table, path: Path) -> None:
