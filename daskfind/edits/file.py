@@ -22,6 +22,7 @@ ACTIONS = "reject", "accept", "merge", "split"
 LOWEST_HZ = 1e7
 """The ionosphere's limit. A lower frequency is a number in MHz or GHz that lacks its unit."""
 _QUANTITY = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d+)?)\s*([kmg]?hz)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"\d{1,3}([,.'\s]\d{3}){2,}")  # with one separator it could be a decimal
 _HERTZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 _GUARD = re.compile(r"^'(?='*\s*[=+\-@])")  # the apostrophe that keeps a spreadsheet from running a cell
 
@@ -134,7 +135,8 @@ def _numbers(cells: list[str], lines: Iterable[int]) -> tuple[np.ndarray, np.nda
     numbers = np.full((2, len(cells)), np.nan)
     for n, (cell, line) in enumerate(zip(cells, lines, strict=True)):
         if cell.lower() not in MISSING:
-            if not (parts := _QUANTITY.fullmatch(cell.replace("−", "-").replace(",", "."))) or parts[1].count(".") > 1:
+            plain = re.sub(r"\D", "", cell) if _THOUSANDS.fullmatch(cell) else cell.replace("−", "-").replace(",", ".")
+            if not (parts := _QUANTITY.fullmatch(plain)) or parts[1].count(".") > 1:
                 raise DaskfindError(f"line {line} has {cell[:40]!r} where a plain number belongs")
             numbers[:, n] = float(parts[1]), _HERTZ.get((parts[2] or "").lower(), np.nan)
     return numbers[0], numbers[1]

@@ -42,7 +42,7 @@ def channel(
     -------
     matplotlib.figure.Figure
     """
-    cube, spectral = result.cube, Scales.of(result.cube, result.plan.config).spectral
+    cube, spectral = result.cube, Scales.of(result.cube, result.config).spectral
     window = _window(cube, (z, z + 1), y, x)
     image, unit = readable(cube.read(window), cube.axes.unit) if data is None else (np.asarray(data[window.slices]), "")
     outline = np.asarray((result.mask if mask is None else mask)[window.slices])[0] != 0

@@ -21,6 +21,7 @@ def read(tmp_path):
     "text",
     [
         HEADER + "reject,150.5,-2.25,1400500000,bad\n",
+        HEADER + 'reject,150.5,-2.25,"1,400,500,000",bad\n',
         "\ufeffAction;RA;Dec;Freq;Comment;;\r\n Reject ;150,5;-2,25;1,4005E+09;bad;;\r\n;;;;;;\r\n",
         "Vetted\n\n# action, ra, dec, freq, comment\n# first night\nreject, 10:02:00, -02:15:00, 1400.5 MHz, bad",
         "comment\tfreq (GHz)\tDEJ2000\tRAJ2000\taction\nbad\t1.4005\t−2.25\t150.5\treject\n",
