@@ -15,6 +15,7 @@ _OPTIONS: dict[str, tuple[Callable, str, str]] = {
     "snr": (interval, "LOW,HIGH", "S/N of galaxies in a filter of their own shape (3,40)"),
     "size": (interval, "LOW,HIGH", "diameter of galaxies in beams (0.7,4)"),
     "rotation": (interval, "LOW,HIGH", "rotation speed in km/s (25,220)"),
+    "galaxies": (str, "KIND", "smooth discs (the default), or lifelike ones: lopsided, clumpy and warped"),
     "uneven": (float, "FRACTION", "rise of the noise towards the corners; also adds noisy channels (0)"),
     "stripes": (float, "SIGMA", "amplitude of interference, in units of the rms (0)"),
     "continuum": (float, "SIGMA", "amplitude of continuum residuals, in units of the rms (0)"),

@@ -30,10 +30,14 @@ def stacked(table: Table) -> Figure:
         values = np.ma.filled(table[name], np.nan)
         return np.asarray(values[len(values) % step // 2 :][: len(values) // step * step]).reshape(-1, step).mean(1)
 
+    # Neighbouring channels share noise, so the control says how far averaging them lowers it.
+    scores = binned("control_flux") / binned("err_control_flux")
+    scores = scores[np.isfinite(scores)]
+    narrowing = math.sqrt(np.mean(scores**2) if len(scores) > BINS_PER_WINDOW else 1 / step)
     figure = Figure(figsize=(8, 0.8 + 3 * len(panels)), layout="constrained")
     velocity, grid = binned("velocity"), figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, name in zip(grid, panels, strict=True):
-        (total, label), error = _PANELS[name], binned(f"err_{name}") / math.sqrt(step)
+        (total, label), error = _PANELS[name], binned(f"err_{name}") * narrowing
         axes.axvspan(-meta["width"] / 2, meta["width"] / 2, color="C1", alpha=0.15, lw=0)
         axes.fill_between(velocity, -error, error, step="mid", color="0.85", label="±1σ")
         axes.step(velocity, binned(f"control_{name}"), where="mid", c="0.45", lw=0.8, label="empty places")

@@ -1,46 +1,51 @@
 """Inclined rotating discs, and adding them to a window of a cube."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 from astropy.table import Table
 
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Window, triple
+from daskfind.simulation.discs import lifelike_disc, smooth_disc
 from daskfind.simulation.kernels import beam_weights, convolve, deposit
 
 # Lengths are in pixels and channels, angles in radians. `flux` is the plain sum of the galaxy's voxels, and all of
-# them lie within `half_z` and `half_xy` of the voxel nearest to (z, y, x).
+# them lie within `half_z` and `half_xy` of the voxel nearest to (z, y, x). A `pattern` of 0 is a smooth disc, and any
+# other seeds a lifelike one.
 GALAXY = np.dtype(
     [
         (name, float)
         for name in ("z", "y", "x", "radius", "inclination", "angle", "rotation", "dispersion", "snr", "flux")
     ]
-    + [("half_z", int), ("half_xy", int)]
+    + [("half_z", int), ("half_xy", int), ("pattern", int)]
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Galaxies:
-    """Rows of `GALAXY`, seen with a round beam of FWHM `beam` pixels and channels of `channel_kms`."""
+    """Rows of `GALAXY`, seen with a round beam of FWHM `beam` pixels and channels of `channel_kms`.
+
+    With a `template`, they are all copies of its clouds, and their inclination only narrows their line.
+    """
 
     rows: np.ndarray
     beam: float
     channel_kms: float
+    template: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> Galaxies:
-        return Galaxies(self.rows[which], self.beam, self.channel_kms)
+        return replace(self, rows=self.rows[which])
 
     def in_noise(self, rms: float | np.ndarray) -> Galaxies:
         """Galaxies drawn for an rms of 1, brightened to keep their S/N in this rms: one value, or one each."""
         rows = self.rows.copy()
         rows["flux"] *= rms
-        return Galaxies(rows, self.beam, self.channel_kms)
+        return replace(self, rows=rows)
 
     def add_to(self, window: Window, voxels: np.ndarray) -> None:
         """Add the galaxies to the voxels of a window. A voxel gets the same value in every window."""
@@ -53,7 +58,7 @@ class Galaxies:
         for galaxy in self.rows[near]:
             box = extent(galaxy)
             part = box & window
-            planes = render(galaxy, self.beam, np.arange(part.start[0], part.stop[0]))
+            planes = render(galaxy, self.beam, np.arange(part.start[0], part.stop[0]), template=self.template)
             voxels[part.within(window)] += np.float32(galaxy["flux"]) * planes[:, *part.within(box)[1:]]
 
     def truth(self) -> Table:
@@ -63,7 +68,7 @@ class Galaxies:
         columns = {name: rows[name] for name in ("x", "y", "z", "snr", "flux")}
         columns |= {"line_width": width * self.channel_kms, "size": 2 * rows["radius"] / self.beam}
         columns |= {
-            "inclination": np.degrees(rows["inclination"]),
+            "inclination": np.degrees(rows["inclination"]) * (1 if self.template is None else np.nan),
             "half_z": rows["half_z"],
             "half_xy": rows["half_xy"],
         }
@@ -76,14 +81,23 @@ def extent(galaxy: np.void) -> Window:
     return Window.voxel(centre).grown(half)
 
 
-def render(galaxy: np.void, beam: float, channels: np.ndarray, *, margin: int = 0) -> np.ndarray:
+def render(
+    galaxy: np.void, beam: float, channels: np.ndarray, *, margin: int = 0, template: np.ndarray | None = None
+) -> np.ndarray:
     """These channels of a galaxy of flux 1, over its extent on the sky and a margin; shape (channels, y, x)."""
-    z, y, x, radius, inclination, angle, rotation, dispersion, _, _, _, half = galaxy.item()
+    z, y, x, radius, inclination, angle, rotation, dispersion, _, _, _, half, pattern = galaxy.item()
     half += margin
-    # A resolved disc needs more clouds to look smooth.
-    major, minor, speed = _unit_disc(256 * math.ceil(min(radius / beam, 8) + 0.5) ** 2)
-    major, minor = radius * major, radius * math.cos(inclination) * minor
-    clouds = np.empty((3, len(speed)))
+    count = 256 * math.ceil(min(radius / beam, 8) + 0.5) ** 2  # a resolved disc needs more clouds to look smooth
+    turn: float | np.ndarray
+    if template is not None:
+        (major, minor, speed, share), turn, flattening = template, 0.0, 1.0
+    else:
+        (major, minor, speed, share), turn = lifelike_disc(count, pattern) if pattern else (smooth_disc(count), 0.0)
+        flattening = math.cos(inclination)
+    major, minor = radius * major, radius * flattening * minor
+    major, minor = major * np.cos(turn) - minor * np.sin(turn), minor * np.cos(turn) + major * np.sin(turn)
+    clouds = np.empty((4, len(speed)))
+    clouds[3] = share
     clouds[0] = z + rotation * math.sin(inclination) * speed
     clouds[1] = half + y - round(y) + major * math.sin(angle) + minor * math.cos(angle)
     clouds[2] = half + x - round(x) + major * math.cos(angle) - minor * math.sin(angle)
@@ -92,25 +106,15 @@ def render(galaxy: np.void, beam: float, channels: np.ndarray, *, margin: int = 
     return convolve(planes, beam_weights(beam))
 
 
-def snr_of_unit_flux(galaxy: np.void, beam: float) -> float:
+def snr_of_unit_flux(galaxy: np.void, beam: float, template: np.ndarray | None = None) -> float:
     """The S/N of a galaxy m of flux 1, in a filter of its own shape, in beam-correlated noise of rms 1.
 
     That is Σm² / √(m·Cm), where C is the noise's covariance.
     """
     box, weights = extent(galaxy), beam_weights(beam)
     step = max(int(1.3 * galaxy["dispersion"]), 1)  # the spectrum is smooth on this scale
-    model = render(galaxy, beam, np.arange(box.start[0], box.stop[0], step), margin=len(weights) // 4)
+    model = render(
+        galaxy, beam, np.arange(box.start[0], box.stop[0], step), margin=len(weights) // 4, template=template
+    )
     spread = math.sqrt(np.square(convolve(model, weights)).sum()) / np.square(weights).sum()
     return math.sqrt(step) * float(np.square(model).sum() / spread)
-
-
-@cache
-def _unit_disc(count: int) -> np.ndarray:
-    """Equal clouds on a sunflower spiral: offsets along the major and minor axes, and edge-on velocity.
-
-    Surface density falls as 1 - r², and the rotation curve is flat beyond a third of the radius.
-    """
-    radius = np.sqrt(1 - np.sqrt(1 - (np.arange(count) + 0.5) / count))
-    azimuth = np.arange(count) * math.pi * (3 - math.sqrt(5))
-    speed = 1 - np.exp(-6 * radius)
-    return np.array([radius * np.cos(azimuth), radius * np.sin(azimuth), speed * np.cos(azimuth)])

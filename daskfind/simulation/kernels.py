@@ -58,9 +58,9 @@ def white_noise(key: np.uint64, start: Triple, quantiles: np.ndarray, out: np.nd
 
 @jit
 def deposit(clouds: np.ndarray, dispersion: float, channels: np.ndarray, out: np.ndarray) -> None:
-    """Add clouds at (z, y, x) = `clouds[:, i]`, of total flux 1, to one plane of `out` for each of `channels`.
+    """Add clouds at (z, y, x) = `clouds[:3, i]`, of total flux 1, to one plane of `out` for each of `channels`.
 
-    A cloud has a Gaussian line and is shared between its four nearest pixels.
+    `clouds[3]` is each one's flux over their mean. It has a Gaussian line, and is shared among four pixels.
     """
     peak = 1 / (clouds.shape[1] * dispersion * math.sqrt(2 * math.pi))
     for i in range(clouds.shape[1]):
@@ -69,7 +69,7 @@ def deposit(clouds: np.ndarray, dispersion: float, channels: np.ndarray, out: np
         for plane in range(len(channels)):
             offset = (channels[plane] - clouds[0, i]) / dispersion
             if abs(offset) < LINE_REACH:
-                flux = peak * math.exp(-0.5 * offset * offset)
+                flux = peak * clouds[3, i] * math.exp(-0.5 * offset * offset)
                 out[plane, y, x] += flux * (1 - up) * (1 - right)
                 out[plane, y, x + 1] += flux * (1 - up) * right
                 out[plane, y + 1, x] += flux * up * (1 - right)

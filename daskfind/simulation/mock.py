@@ -36,18 +36,48 @@ def simulate(
     snr: Range = SNR,
     size: Range = SIZE,
     rotation: Range = ROTATION,
+    galaxies: str = "smooth",
     uneven: float = 0.0,
     stripes: float = 0.0,
     continuum: float = 0.0,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> Table:
-    """Write a FITS cube of `shape` (z, y, x) and, beside it, `<stem>_truth.ecsv`; return the truth.
+    """Write a mock H I cube as FITS and, beside it, its truth table as `<stem>_truth.ecsv`.
 
-    `sources` is one per million voxels by default. `beam` is the FWHM in pixels, and `rms` is in Jy/beam.
-    `snr`, `size` (diameter in beams) and `rotation` (km/s) are the ranges that galaxies are drawn from.
-    `uneven` is the fractional rise of the noise at the corners. `stripes` and `continuum` are the amplitudes of
-    interference and of continuum residuals, in units of `rms`. The result does not depend on `threads`.
+    Parameters
+    ----------
+    path : path
+        The cube's file, which ends in .fits.
+    shape : (int, int, int)
+        Its channels, rows and columns. Pixels are 10 arcsec wide.
+    sources : int, optional
+        The number of galaxies. By default, one for each million voxels.
+    seed : int
+        The seed of all random numbers.
+    beam : float
+        The beam's FWHM in pixels.
+    channel_kms : float
+        The width of a channel, in km/s.
+    rms : float
+        The noise in Jy/beam.
+    snr, size, rotation : (float, float)
+        The ranges of the galaxies' S/N, their diameter in beams, and their rotation speed in km/s.
+    galaxies : {"smooth", "lifelike"}
+        Smooth discs, or discs with holes, arms, clumps, a heavier side and a warp.
+    uneven : float
+        The fraction by which the noise rises towards the corners. It also adds noisy channels.
+    stripes, continuum : float
+        The amplitudes of interference and of continuum residuals, in units of `rms`.
+    threads : int, optional
+        By default, one for each core. The result does not depend on it.
+    overwrite : bool
+        Replace existing files.
+
+    Returns
+    -------
+    astropy.table.Table
+        The truth: each galaxy's position in pixels, S/N, flux in Jy Hz, line width, diameter and inclination.
     """
     path = Path(path).expanduser()
     truth_path = path.with_name(f"{path.stem}_truth.ecsv")
@@ -64,18 +94,26 @@ def simulate(
     _check_targets(path, truth_path, 4 * math.prod(shape), overwrite)
 
     count = round(math.prod(shape) / _VOXELS_PER_SOURCE) if sources is None else sources
-    galaxies = draw_galaxies(
-        shape, count, beam=beam, channel_kms=channel_kms, snr=snr, size=size, rotation=rotation, seed=seed
+    drawn = draw_galaxies(
+        shape,
+        count,
+        beam=beam,
+        channel_kms=channel_kms,
+        snr=snr,
+        size=size,
+        rotation=rotation,
+        galaxies=galaxies,
+        seed=seed,
     )
     for_noise, for_stripes, for_continuum = np.random.default_rng(seed).spawn(3)
     noise = Noise(shape, for_noise, beam=beam, rms=rms, uneven=uneven)
-    galaxies = galaxies.in_noise(noise.level(*(galaxies.rows[axis] for axis in "zyx")))
+    drawn = drawn.in_noise(noise.level(*(drawn.rows[axis] for axis in "zyx")))
     layers = (
         Stripes(shape, for_stripes, beam=beam, amplitude=stripes * rms),
         Continuum(shape, for_continuum, beam=beam, amplitude=continuum * rms),
-        galaxies,
+        drawn,
     )
-    truth = galaxies.truth()
+    truth = drawn.truth()
     truth.rename_column("flux", "flux_jy_hz")
     truth["flux_jy_hz"] *= header["CDELT3"] / (2 * math.pi * (beam / FWHM_PER_SIGMA) ** 2)
     with atomic(truth_path) as partial_truth, atomic(path) as partial_cube:

@@ -6,14 +6,17 @@ import numpy as np
 
 from daskfind.core.errors import DaskfindError
 from daskfind.core.window import Triple
+from daskfind.io.cube import Cube
 from daskfind.simulation.galaxies import GALAXY, Galaxies, snr_of_unit_flux
 from daskfind.simulation.kernels import LINE_REACH, beam_weights
+from daskfind.simulation.template import template_clouds
 
 Range = tuple[float, float]
 
 SNR: Range = (3.0, 40.0)
 SIZE: Range = (0.7, 4.0)
 ROTATION: Range = (25.0, 220.0)
+KINDS = "smooth", "lifelike"
 MOST_GALAXIES = 1_000_000
 _DISPERSION_KMS: Range = (7.0, 12.0)
 _TRIES = 20
@@ -28,13 +31,39 @@ def draw_galaxies(
     snr: Range = SNR,
     size: Range = SIZE,
     rotation: Range = ROTATION,
+    galaxies: str | Cube = "smooth",
     seed: int = 0,
 ) -> Galaxies:
-    """Randomly oriented discs that lie wholly inside a cube, with fluxes for noise of rms 1.
+    """Draw randomly oriented galaxies that lie wholly inside a cube, with fluxes for noise of rms 1.
 
-    `beam` is the FWHM in pixels. `snr` and the diameter `size` (in beams) are log-uniform over their ranges,
-    and `rotation` (km/s) is uniform. Galaxies overlap only in a cube that has no room left.
+    They overlap only in a cube that has no room left.
+
+    Parameters
+    ----------
+    shape : (int, int, int)
+        The cube's channels, rows and columns.
+    count : int
+        How many to draw.
+    beam : float
+        The FWHM of a round beam, in pixels.
+    channel_kms : float
+        The width of a channel, in km/s.
+    snr, size : (float, float)
+        The ranges of the S/N in a filter of the galaxy's own shape, and of the diameter in beams. Both are log-uniform.
+    rotation : (float, float)
+        The range of the rotation speed in km/s, which is uniform.
+    galaxies : {"smooth", "lifelike"} or Cube
+        Smooth discs; discs with holes, arms, clumps, a heavier side and a warp; or copies of the galaxy in a cube.
+    seed : int
+        The seed of all random numbers.
+
+    Returns
+    -------
+    Galaxies
+        Its `add_to` adds them to a window of a cube, and its `truth` lists them.
     """
+    if isinstance(galaxies, str) and galaxies not in KINDS:
+        raise DaskfindError(f"galaxies must be {' or '.join(KINDS)}, not {galaxies!r}")
     if not 0 <= count <= MOST_GALAXIES:
         raise DaskfindError(f"the number of sources must be from 0 to {MOST_GALAXIES:,}, not {count}")
     for name, (low, high) in {"snr": snr, "size": size, "rotation": rotation}.items():
@@ -51,8 +80,11 @@ def draw_galaxies(
         raise DaskfindError(f"galaxies of this size and rotation do not fit in a cube of shape {shape}")
     rows["z"], rows["y"], rows["x"] = (_place(rng, shape, _halves(rows)) + rng.uniform(-0.49, 0.49, (count, 3))).T
     rows["snr"] = _log_uniform(rng, snr, count)
-    rows["flux"] = rows["snr"] / [snr_of_unit_flux(galaxy, beam) for galaxy in rows]
-    return Galaxies(rows, beam, channel_kms)
+    if galaxies == "lifelike":
+        rows["pattern"] = rng.integers(1, 2**62, count)
+    template = None if isinstance(galaxies, str) else template_clouds(galaxies)
+    rows["flux"] = rows["snr"] / [snr_of_unit_flux(galaxy, beam, template) for galaxy in rows]
+    return Galaxies(rows, beam, channel_kms, template)
 
 
 def _draw_discs(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table
+from scipy.stats import norm
 
 from daskfind import DaskfindError, inject, simulate
 from daskfind.cli import main
@@ -20,7 +21,8 @@ def test_the_command_writes_tables_and_a_figure_and_leaves_the_cube_alone(cube, 
     assert main(["inject", str(cube), "-o", str(tmp_path), "--sources", "140"]) == 0
     assert cube.read_bytes() == before
     names = ["field_completeness.ecsv", "field_completeness.png", "field_injected.ecsv"]
-    assert sorted(path.name for path in tmp_path.iterdir()) == names
+    names += ["field_completeness_cat.ecsv", "field_completeness_grid.ecsv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(names)
     assert "model galaxies found" in capsys.readouterr().out
 
     galaxies, table = Table.read(tmp_path / names[2]), Table.read(tmp_path / names[0])
@@ -33,6 +35,14 @@ def test_the_command_writes_tables_and_a_figure_and_leaves_the_cube_alone(cube, 
         assert table["found"][table["against"] == name].sum() == galaxies["found"].sum()
     assert main(["inject", str(cube), "-o", str(tmp_path)]) == 1
 
+    catalogue, grid = Table.read(tmp_path / names[3]), Table.read(tmp_path / names[4])
+    assert (grid["injected"].sum(), grid["found"].sum()) == (len(galaxies), galaxies["found"].sum())
+    assert np.nanmedian(abs(grid["completeness"] - grid["fitted"]) / grid["err_completeness"]) < 1
+    fit = grid.meta
+    above = np.log10(catalogue["f_sum"] / fit["flux_50"]) - fit["slope"] * np.log10(catalogue["w50_kms"] / 200)
+    np.testing.assert_allclose(catalogue["completeness"], fit["top"] * norm.cdf(above / fit["scatter"]))
+    assert catalogue["completeness"][catalogue["f_sum"].argmax()] > 0.9
+
 
 def test_a_region_and_inversion_are_allowed_for(cube):
     changes = {"input.region": (100, 299, 50, 199, 60, 199), "input.invert": True}
@@ -40,6 +50,19 @@ def test_a_region_and_inversion_are_allowed_for(cube):
     assert galaxies["found"].all()
     assert galaxies["z"].min() > 100
     np.testing.assert_allclose(galaxies["f_sum"], galaxies["flux"], rtol=0.25)
+
+
+@pytest.mark.parametrize("kind", ["lifelike", "template"])
+def test_resolved_galaxies_come_back_with_their_flux(cube, kind, tmp_path):
+    simulate(template := tmp_path / "galaxy.fits", (120, 50, 50), sources=1, snr=(300, 300), size=(8, 8))
+    options = {"template": template} if kind == "template" else {"galaxies": kind}
+    changes = {"input.region": (0, 199, 0, 129, 0, 129), "physical.enable": False}
+    result = inject(cube, sources=10, snr=(40, 60), size=(4, 6), settings=changes, **options)
+    assert result.galaxies["found"].all()
+    assert np.median(result.galaxies["f_sum"] / result.galaxies["flux"]) == pytest.approx(1, abs=0.08)
+    assert result.function is None
+    assert np.isnan(result.catalogue["completeness"]).all()
+    assert "no function was fitted" in result.summary()
 
 
 def test_a_cube_without_a_beam_is_refused():

@@ -124,3 +124,23 @@ def test_impossible_requests_write_nothing(tmp_path, shape, options, cause):
     with pytest.raises(DaskfindError, match=cause):
         simulate(tmp_path / "a.fits", shape, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_lifelike_galaxies_are_lopsided_and_keep_their_flux_and_their_extent():
+    shape, whole, lopsided = (150, 60, 60), Window.whole((150, 60, 60)), {}
+    for kind in ("smooth", "lifelike"):
+        galaxies = draw_galaxies(shape, 1, beam=3, channel_kms=4, size=(10, 10), galaxies=kind, seed=3)
+        galaxies.rows["x"], galaxies.rows["y"] = 29.5, 29.5
+        galaxies.add_to(whole, voxels := np.zeros(shape, np.float32))
+        image = voxels.sum(0)
+        assert image.sum() == pytest.approx(galaxies.rows["flux"][0], rel=2e-3)
+        lopsided[kind] = abs(image - image[::-1, ::-1]).sum() / image.sum() / 2
+    assert lopsided["smooth"] < 0.01
+    assert 0.05 < lopsided["lifelike"] < 0.4
+
+
+def test_a_template_without_a_galaxy_and_an_unknown_kind_are_refused(mock, tmp_path):
+    mock(SHAPE)
+    for galaxies, message in (open_cube(tmp_path / "mock.fits"), "holds no"), ("spiral", "smooth or lifelike"):
+        with pytest.raises(DaskfindError, match=message):
+            draw_galaxies(SHAPE, 1, beam=3, channel_kms=4, galaxies=galaxies)

@@ -11,6 +11,7 @@ from daskfind.core.window import Window, triple
 from daskfind.io.cube import Cube, open_map
 from daskfind.io.cube.cube import Reader
 from daskfind.measure import Calibration
+from daskfind.measure.parameters import line_widths
 from daskfind.prepare.noise import estimate
 from daskfind.run import Run
 from daskfind.simulation import Galaxies
@@ -54,16 +55,18 @@ def with_galaxies(galaxies: Galaxies, baseline: Run) -> Cube:
             voxel = Window.voxel(round(galaxy[axis]) for axis in "zyx")
             galaxy["flux"] *= gain.read(voxel).item()
     reader = _Adding(cube.reader, replace(galaxies, rows=rows), baseline.cube.origin)
-    return cube.with_reader(reader, token=rows.tobytes())
+    return cube.with_reader(reader, token=(rows.tobytes(), galaxies.template))
 
 
 def recovered(galaxies: Galaxies, run: Run, baseline: Run) -> tuple[Table, int]:
     """The truth beside what the search measured, and the number of rows that are neither a galaxy's nor the cube's."""
     ids, cube, table = np.zeros(len(galaxies), int), baseline.cube, galaxies.truth()
+    widths = np.empty(len(galaxies))
     explained = {int(row["id"]) for row in run.sources.table if len(baseline.sources.mask.runs(bounds(row)))}
     for n, galaxy in enumerate(galaxies.rows):
         box = extent(galaxy)
-        model = render(galaxy, galaxies.beam, np.arange(box.start[0], box.stop[0]))
+        model = render(galaxy, galaxies.beam, np.arange(box.start[0], box.stop[0]), template=galaxies.template)
+        widths[n] = line_widths(model.sum((1, 2))[None], np.array([len(model)]))["w50"].item()
         core = model > CORE * model.max()
         labels = run.sources.mask.read(box)[core]
         ids[n] = np.bincount(labels, model[core] * (labels > 0)).argmax()
@@ -72,6 +75,7 @@ def recovered(galaxies: Galaxies, run: Run, baseline: Run) -> tuple[Table, int]:
     calibration, z = Calibration(cube.axes, cube.shape[0], run.config.measure), table["z"].round().astype(int)
     unit = calibration.units["flux"]
     table["flux"] = u.Quantity(table["flux"] * calibration.scale * (calibration.density * calibration.width)[z], unit)
+    table["w50"] = widths * galaxies.channel_kms * u.km / u.s
     table["found"] = ids > 0
     for name in ("f_sum", "err_f_sum", "rel"):
         table[name] = np.append(np.nan, run.catalogue[name])[ids]
