@@ -17,6 +17,10 @@ SLOPE_SCATTER = 0.3
 TROUGH, TROUGH_SCATTER = 0.5, 1.0
 CHANNEL_VARIANCE = 1 / 12
 """What averaging over a channel adds to the variance of a line, in channels²."""
+MODEL_ERROR = 0.01
+"""No profile follows a real line more closely than this share of its height."""
+LINEAR_SNR = 7.0
+"""At this S/N the fit's curvature gives half of the true variance of a width, in simulations."""
 _STEPS, _SAMPLES = 14, 128
 _HEIGHT, _CENTRE, _HALF, _EDGE, _SLOPE, _TROUGH = range(6)
 _LOWEST = np.array([1e-3, -np.inf, 0.05, np.log(0.3), -1, 0])
@@ -45,7 +49,7 @@ def fit_widths(spectra: np.ndarray, noise: np.ndarray, channel_kms: np.ndarray) 
         height, centre, half = _best_box(np.nan_to_num(spectra))
         usable = height > 0
         data = np.where(valid & usable[:, None], spectra / height[:, None], 0)
-        noise = np.fmax(np.where(usable, noise / height, 1), 1e-4)[:, None]
+        noise = np.hypot(np.nan_to_num(np.where(usable, noise / height, 1)), MODEL_ERROR)[:, None]
         scale = np.column_stack([centre, half])
         prior = np.column_stack(
             [half * 0 + 1, centre, half, np.log(EDGE_KMS / channel_kms), half * 0, half * 0 + TROUGH]
@@ -65,7 +69,8 @@ def fit_widths(spectra: np.ndarray, noise: np.ndarray, channel_kms: np.ndarray) 
         # In a smoothed cube, neighbouring channels share their noise.
         shared = (misfit[:, 1:] * misfit[:, :-1]).sum(1, keepdims=True) / count / variance
         inflation = np.fmin(variance / noise**2, 2) * np.where(shared > 2 / np.sqrt(count), 1 + 2.5 * shared, 1)
-        steps = np.linalg.cholesky(np.linalg.inv(curvature)) * np.sqrt(np.fmax(inflation, 0.5))[..., None]
+        inflation = np.fmax(inflation, 0.5) * (1 + (LINEAR_SNR * noise) ** 2 / (model**2).sum(1, keepdims=True))
+        steps = np.linalg.cholesky(np.linalg.inv(curvature)) * np.sqrt(inflation)[..., None]
         widths = _widths(fitted, scale)
         errors = np.sqrt(sum((_widths(fitted + step, scale) - widths) ** 2 for step in np.moveaxis(steps, 2, 0)))
     kms = np.where(usable, channel_kms, np.nan)

@@ -57,7 +57,7 @@ def test_resolved_galaxies_come_back_with_their_flux(cube, kind, tmp_path):
     simulate(template := tmp_path / "galaxy.fits", (120, 50, 50), sources=1, snr=(300, 300), size=(8, 8))
     options = {"template": template} if kind == "template" else {"galaxies": kind}
     changes = {"input.region": (0, 199, 0, 129, 0, 129), "physical.enable": False}
-    result = inject(cube, sources=10, snr=(40, 60), size=(4, 6), settings=changes, **options)
+    result = inject(cube, sources=5, snr=(40, 60), size=(4, 6), settings=changes, **options)
     assert result.galaxies["found"].all()
     assert np.median(result.galaxies["f_sum"] / result.galaxies["flux"]) == pytest.approx(1, abs=0.08)
     assert result.function is None

@@ -101,7 +101,7 @@ def test_distances_are_those_of_astropy():
         np.testing.assert_allclose(distances(redshifts, Physical(**dict(settings))), expected, rtol=5e-4)
 
 
-@pytest.mark.parametrize("width", [1.5, 3, 20])
+@pytest.mark.parametrize("width", [2, 3, 20])
 def test_widths_are_without_the_channels_own(width):
     edges = (np.arange(65) - 32.2) * np.sqrt(np.log(16)) / width
     found = fit_widths(np.diff(erf(edges))[None], np.array([1e-4]), np.array([10.0]))

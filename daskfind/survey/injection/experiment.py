@@ -29,7 +29,8 @@ lazy from daskfind.plots import completeness as figures
 lazy from daskfind.plots.figure import Figure
 
 VOXELS_PER_GALAXY = 250_000
-"""No denser than this in one round, so that the galaxies change neither the noise nor each other's chances."""
+"""No denser than this in one round, so that the galaxies change neither the noise nor each other's chances.
+Galaxies above the default size get more room in proportion."""
 MOST_ROUNDS = 30
 ENDINGS = "injected.ecsv", "completeness.ecsv", "completeness.png", "completeness_grid.ecsv", "completeness_cat.ecsv"
 RESOLVED: Range = (1.5, 10.0)
@@ -204,7 +205,7 @@ def _rounds(
     shape, axes = baseline.cube.shape, baseline.cube.axes
     assert axes.beam and axes.channel_kms
     config = baseline.config.updated({"physical.enable": False})
-    room = max(math.prod(shape) // VOXELS_PER_GALAXY, 2)
+    room = max(int(math.prod(shape) / VOXELS_PER_GALAXY / max(ranges["size"][1] / SIZE[1], 1)), 2)
     rounds, tables, false = min(-(-sources // room), MOST_ROUNDS), [], 0
     for n in range(rounds):
         count, own_seed = min(-(-sources // rounds), room), seed * MOST_ROUNDS + n
