@@ -73,6 +73,8 @@ class Flaws(Section):
     """Replace voxels that stand out on a scale narrower than the beam by the mean of their neighbours."""
     channels: bool = True
     """In measuring, weigh channels that are far noisier than their neighbours, and interpolate short runs of blanks."""
+    levels: bool = True
+    """Subtract a level that the whole field shares in a channel, which a single dish's baseline ripples leave."""
     stripes: bool = True
     """Subtract plane waves across the field, which interference leaves in an interferometer's cube."""
     scans: bool = True

@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from daskfind.config.prepare import Flaws
+
 PLAIN = frozendict[str, Any](
     {
+        **{f"flaws.{name}": False for name in Flaws.model_fields},
+        "absorption.enable": False,
         "continuum.mode": "none",
         "scale.mode": "none",
         "detect.interference": False,

@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 import numpy as np
 
 from daskfind.config.prepare import Continuum
-from daskfind.core.arrays import flattened
 from daskfind.core.errors import DaskfindError
 from daskfind.core.jit import jit
 from daskfind.core.stored import Stored
@@ -15,6 +14,7 @@ from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise.statistics import measure_rows
 from daskfind.prepare.sky import declare_maps
+from daskfind.prepare.steps import subtract_product
 
 
 @lru_cache(maxsize=16)
@@ -32,18 +32,8 @@ class SubtractPolynomials:
 
     def __call__(self, data: np.ndarray, window: Window) -> None:
         z, y, x = window.slices
-        with flattened(data) as (flat, strides):
-            for term, polynomial in enumerate(legendre(self.channels, self.maps.count)):
-                _subtract(flat, strides, polynomial[z], self.maps[term]["map"][y, x].copy())
-
-
-@jit
-def _subtract(data: np.ndarray, strides: tuple, spectrum: np.ndarray, image: np.ndarray) -> None:
-    for z in range(len(spectrum)):
-        for y in range(len(image)):
-            row, factor, levels = data[z * strides[0] + y * strides[1] :], spectrum[z], image[y]
-            for x in range(len(levels)):
-                row[x] -= factor * levels[x]
+        for term, polynomial in enumerate(legendre(self.channels, self.maps.count)):
+            subtract_product(data, polynomial[z], self.maps[term]["map"][y, x])
 
 
 def declare_polynomials(work: Workspace, cube: Cube, settings: Continuum) -> SubtractPolynomials:

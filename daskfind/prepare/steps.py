@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daskfind.core.arrays import flattened
+from daskfind.core.jit import jit
 from daskfind.core.scratch import scratch
 from daskfind.core.window import Window
 from daskfind.io.cube import Cube
@@ -21,6 +23,21 @@ def then(cube: Cube, *steps: Step) -> Cube:
 def as_layer(cube: Cube, window: Window) -> Iterator[np.ndarray]:
     """The cube as the only layer of a `Field`."""
     yield cube.read(window, scratch("layer", window.shape))
+
+
+def subtract_product(data: np.ndarray, spectrum: np.ndarray, image: np.ndarray) -> None:
+    """Subtract a spectrum of shape (nz,) times an image of shape (ny, nx) from a float32 array, in place."""
+    with flattened(data) as (flat, strides):
+        _subtract_product(flat, strides, np.array(spectrum, np.float32), np.array(image, np.float32, order="C"))
+
+
+@jit
+def _subtract_product(data: np.ndarray, strides: tuple, spectrum: np.ndarray, image: np.ndarray) -> None:
+    for z in np.flatnonzero(spectrum):
+        for y in range(len(image)):
+            row, factor, levels = data[z * strides[0] + y * strides[1] :], spectrum[z], image[y]
+            for x in range(len(levels)):
+                row[x] -= factor * levels[x]
 
 
 @dataclass(frozen=True)

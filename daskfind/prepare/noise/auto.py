@@ -33,7 +33,7 @@ MIN_NEGATIVES = 8
 
 def declare_auto_field(work: Workspace, cube: Cube) -> Field:
     nz, ny, nx = cube.shape
-    beam = cube.axes.beam.pixels if cube.axes.beam else 1
+    beam = cube.axes.beam_pixels
     stride = 2 if beam >= 2.5 and ny * nx >= 128**2 else 1  # within a beam, neighbours add little
     cell = 2 * math.ceil(max(8, 2 * beam, max(ny, nx) / MAX_CELLS) / 2)
     layers = partial(_sampled, cube, stride)

@@ -18,6 +18,7 @@ def shrink(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     It starts as a polynomial, and takes on ever finer detail where that is significant.
     """
+    values, weights = values.astype(float), weights.astype(float)
     model = _trend(values, weights)
     widths = 2.0 ** np.arange(min(int(np.log2(max(values.shape))) - 1, 7), -1, -1)
     for width in [*widths, 0.5, 0]:

@@ -1,0 +1,169 @@
+"""A tile of the sky in the bins of the band, and the peaks in it that are continuum."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy import ndimage
+
+from daskfind.prepare.flaws import spectra
+from daskfind.prepare.flaws.images import enlarged, pooled, relative_noise, sample_stride, scatter, smoothed, zeroed
+from daskfind.prepare.noise.statistics import estimate, measure_rows
+
+SCALES = 1, 3
+"""Peaks are looked for under Gaussians of this many beams."""
+GAP_LOSS = 1.3
+"""With a third of the band left out, a peak may fall this far below the threshold."""
+COMPACT = 0.3
+"""Two beams from a compact source, less than this share of its peak is left."""
+LINE_SNR = 3.5
+"""A bin holds a line where it stands out by this much."""
+MAX_EXCESS = 2.5
+"""Levels that scatter by more than this many times their noise are a flaw of every spectrum, as a single dish has."""
+
+
+class Peak(NamedTuple):
+    """Its total S/N, the FWHM in beams under which it was found, and its pixel in the binned tile."""
+
+    snr: float
+    scale: int
+    y: int
+    x: int
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise of a binned tile.
+
+    Attributes
+    ----------
+    gain : ndarray
+        Its relative change across the sky, of shape (ny, nx).
+    errors : dict
+        For each scale, the noise of each smoothed bin where the gain is 1. It is raised where bins are correlated, so
+        that sums over bins have their true noise.
+    excess : dict
+        For each scale, by how much the level and the slope of a typical spectrum exceed their noise. A continuum that
+        was fitted to few channels leaves that everywhere, and a peak must stand out from it.
+    beam : float
+        The beam's FWHM in the tile's pixels.
+    """
+
+    gain: np.ndarray
+    errors: dict[int, np.ndarray]
+    excess: dict[int, float]
+    beam: float
+
+    @classmethod
+    def of(cls, bins: np.ndarray, beam: float) -> Noise:
+        """Measure it in bins of shape (bins, ny, nx), from what differs between them."""
+        changes = _without_trend(bins)
+        gain = relative_noise(changes / scatter(changes), beam)
+        errors, excess = {}, {}
+        for scale in SCALES:
+            scores = Noise(gain, {}, {}, beam).smoothed(bins, scale)
+            stride = sample_stride(scores.shape[1:])
+            scores = np.where(np.isnan(pooled(bins, scale)), np.nan, scores)[:, ::stride, ::stride]
+            changes = _without_trend(scores)
+            levels = scatter(changes).ravel()
+            # Few beams give a bin's noise poorly, so none is taken for quieter than the usual.
+            levels = np.fmax(levels, estimate(levels, "median", "full"))
+            steps = [
+                estimate((changes[lag:] - changes[:-lag]) / levels[lag:, None, None], "mad", "full")
+                for lag in (1, 2, 3)
+            ]
+            # Differences three bins apart give the noise, and closer ones the correlation.
+            correlation = sum(max(1 - (step / steps[2]) ** 2, 0) for step in steps[:2]) if steps[2] > 0 else np.nan
+            errors[scale] = levels * steps[2] * math.sqrt((1 + 2 * correlation) / 2)
+            terms = spectra.straight_terms(scores.reshape(len(scores), -1).T, errors[scale])
+            excess[scale] = float(np.clip(np.fmax.reduce(measure_rows(terms.T, "mad")[0]) - 0.1, 1, MAX_EXCESS))
+        return cls(gain, errors, excess, beam)
+
+    def smoothed(self, bins: np.ndarray, scale: int) -> np.ndarray:
+        """The bins over the gain, pooled by `scale` pixels and smoothed to `scale` beams."""
+        return smoothed(pooled(bins / self.gain, scale), self.beam)
+
+
+def _median(bins: np.ndarray) -> np.ndarray:
+    return measure_rows(bins.reshape(len(bins), -1).T, "median")[0].reshape(bins.shape[1:]).astype(np.float32)
+
+
+def _without_trend(bins: np.ndarray) -> np.ndarray:
+    """Each spectrum less the straight line through the medians of its two halves."""
+    half = len(bins) // 2
+    first, second = _median(bins[:half]), _median(bins[-half:])
+    places = (np.arange(len(bins), dtype=np.float32) - (half - 1) / 2) / (len(bins) - half)
+    return bins - np.where(np.isnan(first), second, first) - zeroed(second - first) * places[:, None, None]
+
+
+def is_continuum(around: np.ndarray, noise: Noise, scale: int, threshold: float) -> np.ndarray:
+    """Which peaks are continuum, from spectra of shape (peaks, 9, bins): at each, and at eight places on a ring."""
+    centre, errors = around[:, 0], noise.errors[scale]
+    found = spectra.significance(centre, errors * noise.excess[scale], gap=False) > threshold
+    found &= spectra.significance(centre, errors * noise.excess[scale], gap=True) > threshold - GAP_LOSS
+    centre, ring = centre[found], around[found, 1:]
+    # A cloud may fill the band too, but it is positive, extended and has a spectrum of its own.
+    weighted = centre / errors**2
+    extended = np.median(np.einsum("prb,pb->pr", ring, weighted), axis=1) > COMPACT * np.sum(centre * weighted, axis=1)
+    positive = np.sum(np.minimum(centre / errors + 1, 0) ** 2, axis=1) < 0.02 * np.sum(centre * weighted, axis=1)
+    cloud = extended & positive & ~spectra.is_straight(centre, errors)
+    found[found] = ~cloud & ~spectra.is_line(centre, errors)
+    return found
+
+
+def spectra_around(scores: np.ndarray, y: np.ndarray, x: np.ndarray, beam: float) -> np.ndarray:
+    """The spectra that `is_continuum` needs, for peaks at these pixels."""
+    offsets = np.append(0, 2 * beam * np.exp(2j * np.pi * np.arange(8) / 8))
+    rows, columns = (np.rint(np.add.outer(c, d)).astype(int) for c, d in ((y, offsets.imag), (x, offsets.real)))
+    return np.moveaxis(scores[:, rows.clip(0, scores.shape[1] - 1), columns.clip(0, scores.shape[2] - 1)], 0, 2)
+
+
+def find_peaks(bins: np.ndarray, noise: Noise, threshold: float) -> tuple[list[Peak], np.ndarray]:
+    """The peaks that are continuum, strongest first, and the pixels that broad lines and clouds cover."""
+    peaks, covered = [], np.zeros(bins.shape[1:], bool)
+    for scale in SCALES:
+        scores, errors = noise.smoothed(bins, scale), noise.errors[scale]
+        if not np.all(errors > 0):
+            continue
+        rows = scores.reshape(len(scores), -1).T
+        snr = np.sqrt(np.square(rows) @ errors**-2).reshape(scores.shape[1:])
+        sigmas = spectra.significance(rows, errors * noise.excess[scale], gap=False).reshape(snr.shape)
+        # Clipping flattens a strong peak, whose place the plain S/N then tells.
+        height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(bins)) / 1.5, 0)
+        size = 2 * math.ceil(noise.beam / 2) + 1
+        y, x = np.nonzero((sigmas > threshold) & (height == ndimage.maximum_filter(height, size)))
+        order = np.argsort(-snr[y, x], kind="stable")
+        y, x = y[order], x[order]
+        continuum = is_continuum(spectra_around(scores, y, x, noise.beam), noise, scale, threshold)
+        mine = covered[::scale, ::scale].copy()
+        for j, i, accepted in zip(y.tolist(), x.tolist(), continuum, strict=True):
+            if accepted and not mine[j, i]:
+                peaks.append(Peak(float(snr[j, i]), scale, j * scale + scale // 2, i * scale + scale // 2))
+            elif not accepted and not mine[j, i] and _is_broad(scores[:, j, i], errors):
+                mine |= _footprint(scores, errors, j, i)
+        covered |= enlarged(mine, scale, covered.shape) if scale == 1 else False
+    return sorted(peaks, reverse=True), covered
+
+
+def _is_broad(spectrum: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether a line is clearly there in more bins than a median passes under."""
+    filled = np.quantile(np.abs(spectrum) / errors, 1 - spectra.GAP) > 2
+    return filled and not spectra.is_straight(spectrum[None], errors)[0]
+
+
+def _footprint(scores: np.ndarray, errors: np.ndarray, y: int, x: int, reach: int = 48) -> np.ndarray:
+    """The pixels around a peak that share its spectrum."""
+    box = np.s_[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
+    shape = scores[:, y, x] / errors
+    shared = np.tensordot(shape / errors / np.linalg.norm(shape), scores[:, *box], 1) > 2
+    labels, found = ndimage.label(shared)[0], np.zeros(scores.shape[1:], bool)
+    found[box] = ndimage.binary_dilation(labels == labels[y - box[0].start, x - box[1].start])
+    return found
+
+
+def line_voxels(bins: np.ndarray, noise: Noise) -> np.ndarray:
+    """The voxels that stand out from their own spectrum's scatter about its median, with a margin."""
+    scores = noise.smoothed(bins, 1)
+    scores = np.abs(scores - _median(scores)) / noise.errors[1].astype(np.float32)[:, None, None]
+    return ndimage.maximum_filter(zeroed(scores) > LINE_SNR * np.maximum(1.48 * _median(scores), 1), 3)

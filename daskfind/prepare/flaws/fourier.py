@@ -1,0 +1,95 @@
+"""The Fourier plane of runs of channels, in which a stripe is a point and scan lines are a ray."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+lazy from scipy import fft, ndimage
+
+from daskfind.prepare.flaws.images import scatter, zeroed
+from daskfind.prepare.noise.statistics import estimate, measure
+
+CLIP = 3.0
+"""Planes are clipped at this many times their scatter, so that no bright source rules them."""
+RING_CELLS, RING_GROWTH = 24, 1.3
+"""Rings of like wavenumber hold at least this many cells, and each this many times those before it."""
+POINT_POWER = 24.0
+"""A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
+RAY_SIGMAS, RAY_CLIP = 6.0, 10.0
+"""A ray stands out by this much from those at nearby angles, with no cell counting for more than `RAY_CLIP`."""
+LEAST_CYCLES = 1.2
+"""A longer wave than this many across the field is a gradient, which emission has too."""
+
+
+def transformed(scores: np.ndarray) -> np.ndarray:
+    """The Fourier transform of each plane of even noise, clipped and padded to a size that is quick."""
+    limit = zeroed(CLIP * scatter(scores))
+    return fft.rfft2(np.clip(zeroed(scores), -limit, limit), padded_shape(scores.shape[1:]))
+
+
+def padded_shape(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Even sides, so that a transform's shape tells them."""
+    ny, nx = (2 * fft.next_fast_len(-(-n // 2), real=True) for n in shape)
+    return ny, nx
+
+
+def wavenumbers(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The cycles per pixel along y, as a column, and along x in a transform of this shape."""
+    return fft.fftfreq(shape[0])[:, None], fft.rfftfreq(2 * shape[1] - 2)
+
+
+def whitened(transforms: np.ndarray) -> np.ndarray:
+    """The power of each cell over the usual power in its ring, in each of a stack of transforms."""
+    order, edges, ring = _rings(transforms.shape[1:])
+    power = (transforms.real**2 + transforms.imag**2).reshape(len(transforms), -1)
+    offsets = np.arange(len(power))[:, None] * len(order)
+    starts, stops = (offsets + edges[:-1]).ravel(), (offsets + edges[1:]).ravel()
+    medians = measure(power.take(order, axis=1), starts, stops, "median", "full")[0].reshape(len(power), -1)
+    factors = np.divide(math.log(2), medians, np.zeros(medians.shape), where=medians > 0).astype(np.float32)
+    power *= np.pad(factors, ((0, 0), (0, 1))).take(ring, axis=1)
+    return power.reshape(transforms.shape)
+
+
+@lru_cache(maxsize=8)
+def _rings(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A sample of the cells in the order of their rings, the rings' edges among them, and each cell's ring.
+
+    Cells of too few cycles are in a last ring of their own.
+    """
+    ky, kx = wavenumbers(shape)
+    used = np.hypot(ky * shape[0], np.arange(shape[1])) >= LEAST_CYCLES
+    order = np.flatnonzero(used)[np.argsort(np.hypot(ky, kx)[used], kind="stable")]
+    edges = [0]
+    while (edge := max(edges[-1] + RING_CELLS, int(edges[-1] * RING_GROWTH))) <= len(order) - RING_CELLS:
+        edges.append(edge)
+    rings = np.split(order, edges[1:])
+    ring = np.full(used.size, len(rings))
+    for number, cells in enumerate(rings):
+        ring[cells] = number
+    samples = [cells[:: len(cells) // 512 + 1] for cells in rings]  # 512 cells give a median to 6%
+    return np.concatenate(samples), np.cumsum([0, *map(len, samples)]), ring
+
+
+def strongest_ray(power: np.ndarray, beam: float) -> float | None:
+    """The direction of the wavenumbers, from the x axis in radians, along which a whitened power has a narrow ridge.
+
+    `beam` is in the pixels that were transformed. The result is None if there is no ridge.
+    """
+    angles, cells = _rays(power.shape, beam)
+    if cells.shape[1] < 4:
+        return None
+    means = np.minimum(power, RAY_CLIP).ravel()[cells].mean(1)
+    excess = means - ndimage.median_filter(means, max(len(means) // 8, 3), mode="wrap")
+    return angles[excess.argmax()] if excess.max() > RAY_SIGMAS * estimate(excess, "mad", "full") else None
+
+
+@lru_cache(maxsize=8)
+def _rays(shape: tuple[int, int], beam: float) -> tuple[np.ndarray, np.ndarray]:
+    """Angles that include both axes, and the cells along each out to a wavelength of one and a half beams."""
+    ny, nx = shape[0], 2 * shape[1] - 2
+    reach, side = min(1 / (1.5 * beam), 0.49), max(ny, nx)
+    count = 2 * math.ceil(math.pi * reach * side / 2)
+    angles = (np.arange(count) / count - 0.5) * math.pi
+    radii = np.arange(2 / min(ny, nx), reach, 1 / side)
+    rows, columns = (np.rint(np.outer(part(angles), radii) * n).astype(int) for part, n in ((np.sin, ny), (np.cos, nx)))
+    return angles, rows % ny * shape[1] + columns
