@@ -131,7 +131,9 @@ class WeighChannels:
 
     def touched(self, window: Window) -> Flaw:
         changed = (self.judged[0]["below"] >= 0) | self.judged[0]["useless"]
-        return Flaw.CHANNEL if changed[window.slices[0]].any() else Flaw(0)
+        z = slice(max(window.start[0], 0), window.stop[0])
+        blank = Flaw.BLANK if (changed[z] & (self.judged[0]["weight"][z] == 0)).any() else Flaw(0)
+        return Flaw.CHANNEL | blank if changed[z].any() else Flaw(0)
 
     @property
     def notes(self) -> list[str]:

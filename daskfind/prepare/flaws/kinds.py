@@ -15,6 +15,7 @@ LISTED = 6
 class Flaw(IntFlag):
     """What was done to a part of the cube. These are bits of the catalogue's `flag`."""
 
+    BLANK = 4
     SPIKE = 32
     CHANNEL = 64
     STRIPES = 128
