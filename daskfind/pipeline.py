@@ -10,6 +10,7 @@ import daskfind
 from daskfind.config import Config
 from daskfind.core.identity import fingerprint
 from daskfind.detect import Blocks, Finder, Split, choose_blocks, detect, measure_noise
+from daskfind.edits.stages import accept_candidates, add_comments, merge_and_reject, place_edits, split_sources
 from daskfind.execution.stage import Results, Stage
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube, ingest, open_cube
@@ -19,8 +20,8 @@ from daskfind.measure.physical import add_physical
 from daskfind.measure.shapes import fit_shapes
 from daskfind.merge import Merged, list_candidates, merge
 from daskfind.prepare import prepare
-from daskfind.refine import refine
 from daskfind.reliability import rate, select
+from daskfind.segment import dilate, keep_labels, read_labels, segment
 
 STAGES: tuple[Stage[Any], ...] = (
     prepare,
@@ -30,12 +31,20 @@ STAGES: tuple[Stage[Any], ...] = (
     merge,
     list_candidates,
     rate,
+    place_edits,
+    accept_candidates,
     select,
-    refine,
+    read_labels,
+    keep_labels,
+    segment,
+    dilate,
+    split_sources,
+    merge_and_reject,
     measure,
     fit_shapes,
     tabulate,
     add_physical,
+    add_comments,
 )
 
 

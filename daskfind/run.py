@@ -82,6 +82,7 @@ class Run:
             "engine": plan.split.engine,
             "block": plan[Blocks].grid.block,
             "grid": [sources.mask.grid.shape, sources.mask.grid.block],
+            "margin": sources.mask.margin,
             "kernels": [(kernel.fwhm, kernel.width) for kernel in rated.candidates.kernels],
             "stored": {role: [part.folder.name, part.count, True] for role, part in stored.items() if part},
             "candidates": np.asarray(signs).tolist(),
@@ -132,7 +133,10 @@ class Run:
     @cached_property
     def sources(self) -> Sources:
         """The sparse mask and the bounds of its sources."""
-        return Sources(self._stored("sources"), Mask(Grid(*map(triple, self._results["grid"])), self._stored("mask")))
+        return Sources(
+            self._stored("sources"),
+            Mask(Grid(*map(triple, self._results["grid"])), self._stored("mask"), margin=self._results["margin"]),
+        )
 
     @cached_property
     def plan(self) -> Plan:

@@ -13,6 +13,7 @@ from daskfind.core.errors import DaskfindError
 from daskfind.core.files import folder_until_exit
 from daskfind.core.window import Triple
 from daskfind.detect import Blocks, Engine, Split
+from daskfind.edits import read_edits
 from daskfind.execution.budget import Budget, require_disk
 from daskfind.execution.folder import RunFolder
 from daskfind.execution.workspace import Workspace
@@ -102,6 +103,8 @@ def plan_search(
     split = Split(budget, engine, block, earlier=folder.record().get("block"))
     plan = Plan(cube, config, Workspace(folder.work, threads=budget.threads), split)
     plan[Blocks]  # a search that cannot run is refused now
+    if config.input.edits:
+        read_edits(config.input.edits)
     return plan, folder
 
 

@@ -13,9 +13,9 @@ from daskfind.config.output import Measure, Output
 from daskfind.config.physical import Physical
 from daskfind.config.prepare import Absorption, Continuum, Flag, Flaws, Input, Ripple, Scale
 from daskfind.config.presets import DEFAULT_PRESET, PLAIN, PRESETS
-from daskfind.config.refine import Apertures, Dilate
 from daskfind.config.search import MIN_THRESHOLD, Detect, Filter, Link, Reliability, Select, Threshold
 from daskfind.config.section import Section
+from daskfind.config.segment import Apertures, Dilate
 from daskfind.core.errors import DaskfindError
 from daskfind.core.summary import html_summary
 
@@ -119,14 +119,18 @@ class Config(Section):
         rating, size = self.reliability, self.filter
         by_peaks = rating.method == "peaks" or {"peak_snr", "kernel_xy", "kernel_z"} & set(rating.axes)
         needs_peaks = self.apertures.enable or (rating.enable and by_peaks)
+        own_mask = self.input.mask and self.apertures.enable
         faults = {
             "reliability.kernel needs one width for each of reliability.axes": (
                 rating.kernel and len(rating.kernel) != len(rating.axes)
             ),
             "reliability.axes names an axis twice": len(set(rating.axes)) < len(rating.axes),
-            "apertures and reliability by peaks (preset deep) need smooth-and-clip without detect.replacement or"
-            " input.mask: start from the preset serra2012": (
-                needs_peaks and (not self.detect.enable or self.detect.replacement is not None or self.input.mask)
+            "apertures and reliability by peaks (preset deep) need smooth-and-clip without detect.replacement:"
+            " start from the preset serra2012": (
+                needs_peaks and not own_mask and (not self.detect.enable or self.detect.replacement is not None)
+            ),
+            "reliability by peaks cannot rate the voxels of input.mask": (
+                rating.enable and by_peaks and self.input.mask and not own_mask
             ),
             "nothing to search with: enable detect or threshold, or give input.mask": not (
                 self.detect.enable or self.threshold.enable or self.input.mask

@@ -39,7 +39,7 @@ class Detect(Section):
     kernels_xy: SkyKernels = ()
     """FWHM of the sky kernels in pixels; 0 is no smoothing. Empty: chosen from the beam."""
     kernels_z: SpectralKernels = ()
-    """Widths of the spectral boxcars in channels; 0 and 1 are no smoothing. Empty: chosen from the channel width."""
+    """Widths of the spectral boxcars in channels; 0 and 1 are no smoothing. Empty: from 1 up to half the band."""
     gaussian: Literal["exact", "boxes"] = "exact"
     """A true Gaussian on the sky, or SoFiA's approximation by repeated boxcars."""
     threshold: Sigmas = 4.0
@@ -83,7 +83,9 @@ class Link(Section):
     shape: Literal["box", "ellipsoid"] = "box"
     """At radius 1, a box is 26-connected and an ellipsoid 6-connected."""
     positivity: bool = False
-    """Drop negative voxels from the mask before linking."""
+    """Keep negative voxels out of the sources' masks. With reliability on, they are detections of their own."""
+    keep_labels: bool = True
+    """Where `input.mask` is all that is searched and holds several labels, measure each as the source of that id."""
 
 
 class Filter(Section):

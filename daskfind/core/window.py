@@ -53,6 +53,10 @@ class Window:
         start = triple(map(max, self.start, other.start, strict=False))
         return Window(start, triple(map(max, start, map(min, self.stop, other.stop, strict=False), strict=False)))
 
+    def __contains__(self, place: Triple) -> bool:
+        (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, place
+        return z0 <= z < z1 and y0 <= y < y1 and x0 <= x < x1
+
     def grown(self, halo: Iterable[int]) -> Window:
         z, y, x = halo
         (z0, y0, x0), (z1, y1, x1) = self.start, self.stop

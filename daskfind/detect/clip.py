@@ -108,7 +108,7 @@ def _clip(
             mask[z, y, x // LANES] = known | hits & usable
 
     left, right = words[0] * LANES, words[1] * LANES
-    for j in range((rows[0] - top) // stride, -((top - rows[1]) // stride)):
+    for j in range(max(rows[0] - top, 0) // stride, -((top - rows[1]) // stride)):
         for x in range(left, right, LANES):
             next_j, next_x = (j, x + LANES) if x + LANES < right else (j + 1, left)
             total = largest = splat(0.0)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskfind.config.prepare import Scale
-from daskfind.config.refine import Apertures
-from daskfind.config.search import Detect, Link, Threshold
+from daskfind.config.search import Detect, Link, Reliability, Threshold
+from daskfind.config.segment import Apertures
 from daskfind.core.mask import Mask
 from daskfind.detect.kernels import Kernel, choose_kernels, split_passes
 from daskfind.detect.levels import Levels, declare_levels
@@ -29,8 +29,12 @@ class Finder:
     detect: Detect
     plain: Threshold
     positivity: bool
-    bridge: bool
-    """Whether blank voxels are detected too, so that flagged channels do not cut a detection in two."""
+    """Whether negative voxels are dropped."""
+    signed: bool
+    """Whether they only link to each other."""
+    seeding: bool
+    """Whether detections only lead to sources, whose masks `segment` then draws. They are then kept from swelling,
+    and blank voxels are detected too, so that flagged channels cut none in two."""
 
     @property
     def passes(self) -> list[range]:
@@ -46,7 +50,8 @@ class Finder:
         detect, plain, levels = self.detect, self.plain, self.levels
         replacement = None if detect.replacement is None else detect.replacement * levels.rms
         steps = [
-            Step(n, self.kernels[n], detect.threshold, levels.spectrum(n), replacement, levels.field) for n in numbers
+            Step(n, self.kernels[n], detect.threshold, levels.spectrum(n), replacement, levels.field, self.seeding)
+            for n in numbers
         ]
         if numbers.stop < len(self.kernels):
             return Search(self.cube, tuple(steps), earlier)
@@ -54,11 +59,11 @@ class Finder:
             threshold = plain.value / (1 if plain.mode == "relative" else levels.plain_rms)
             rms = np.full(self.cube.shape[0], levels.plain_rms, np.float32)
             steps.append(Step(len(self.kernels), Kernel(), threshold, rms))
-        finish = detect.opening, self.given, self.positivity, self.has_peaks, self.bridge
+        finish = detect.opening, self.given, self.positivity, self.has_peaks, self.seeding
         return Search(self.cube, tuple(steps), earlier, *finish)
 
 
-@stage(version=1)
+@stage(version=2)
 def measure_noise(
     work: Workspace,
     prepared: Prepared,
@@ -66,9 +71,24 @@ def measure_noise(
     plain: Threshold,
     scale: Scale,
     link: Link,
+    rating: Reliability,
     apertures: Apertures,
 ) -> Finder:
     """Choose the kernels, and measure the noise of the cube under each."""
-    kernels = choose_kernels(prepared.searched, detect)
+    seeding = apertures.enable
+    kernels = choose_kernels(prepared.searched, detect, strided=seeding and detect.gaussian == "exact")
+    if seeding and prepared.mask:  # the user's mask then says where the sources are
+        kernels, seeding = [], False
     levels = declare_levels(work, prepared.searched, kernels, detect, plain, scale)
-    return Finder(prepared.searched, prepared.mask, kernels, levels, detect, plain, link.positivity, apertures.enable)
+    signed = seeding or (link.positivity and rating.enable)  # reliability needs the negative detections
+    return Finder(
+        prepared.searched,
+        prepared.mask,
+        kernels,
+        levels,
+        detect,
+        plain,
+        link.positivity and not signed,
+        signed,
+        seeding,
+    )

@@ -17,10 +17,12 @@ from daskfind.detect.steps import Found, Search, Step
 
 
 def search_block(search: Search, core: Window) -> Found:
-    block = _Block(search, core)
-    for _, group in groupby(enumerate(search.steps), lambda item: (item[1].kernel.fwhm, item[1].replacement)):
-        block.apply(*zip(*group, strict=True))
-    mask, window = block.mask, block.window
+    window = search.around(core)
+    block = Block(search, core, window, *read_padded(search.cube, window))
+    if search.bridge:
+        block.valid[...] = bits.pack(np.ones((1, 1, window.shape[2]), bool))
+    block.apply_all()
+    mask = block.mask
     if search.opening:
         mask = bits.opened(mask)
     for slab in window.slabs(SLAB_VOXELS):
@@ -32,20 +34,21 @@ def search_block(search: Search, core: Window) -> Found:
     return Found(bits.to_runs(mask, window, core), window.start, block.data, block.peaks)
 
 
-class _Block:
-    """A haloed window in memory, and its growing mask."""
+class Block:
+    """A haloed window in memory, as `read_padded` gives it, and the growing mask of its `core`."""
 
-    def __init__(self, search: Search, core: Window) -> None:
-        self.search, self.core, self.window = search, core, search.around(core)
-        self.data, self.valid = read_padded(search.cube, self.window)
-        if search.bridge:
-            self.valid[...] = bits.pack(np.ones((1, 1, self.window.shape[2]), bool))
+    def __init__(self, search: Search, core: Window, window: Window, data: np.ndarray, valid: np.ndarray) -> None:
+        self.search, self.core, self.window, self.data, self.valid = search, core, window, data, valid
         self.mask = np.zeros_like(self.valid)
         self.peaks = scratch("peaks", self.data.shape if search.peaks else (0, 0, 0), np.uint32)
         if search.given is not None:
             self.peaks[...] = 0  # elsewhere only the peaks of detected voxels are ever read
         if search.earlier is not None:
             bits.set_runs(self.mask, self.window.start, search.earlier.runs(self.window))
+
+    def apply_all(self) -> None:
+        for _, group in groupby(enumerate(self.search.steps), lambda item: (item[1].kernel.fwhm, item[1].replacement)):
+            self.apply(*zip(*group, strict=True))
 
     def apply(self, places: Sequence[int], steps: Sequence[Step]) -> None:
         """Run the steps that share one sky kernel, smoothing on the sky only once."""
@@ -80,7 +83,7 @@ class _Block:
             return self.data
         (nz, ny, nx), stride, top = self.data.shape, kernel.stride, self.top(kernel)
         smoothed, ((first, last), rows, words) = scratch("smoothed", (nz, -(-ny // stride), nx)), self.spans(region)
-        data, out, skipped = self.data[first:last], smoothed[first:last], (rows[0] - top) // stride
+        data, out, skipped = self.data[first:last], smoothed[first:last], max(rows[0] - top, 0) // stride
         masked = bits.occupied(self.mask[first:last] if replacement is not None else self.mask[:0])
         originals = replace(data.ravel(), *masked, replacement or 0.0)
         smooth_sky(data, kernel.weights, (top + skipped * stride, rows[1], stride), words, out, skipped)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskfind.core.stored import Stored
-from daskfind.detect.kernels import FWHM_PER_SIGMA, Kernel, beam_pixels
+from daskfind.detect.kernels import FWHM_PER_SIGMA, Kernel
 from daskfind.detect.sample import stride_for
 from daskfind.io.cube import Cube
 from daskfind.prepare.noise.statistics import measure_rows
@@ -29,7 +29,7 @@ def excess_noise(cube: Cube, patches: Stored, kernels: Sequence[Kernel], rms: np
         first, part = patches[index]["first"], patches[index]["channels"][1:]
         sums[:, :, first : first + part.shape[2]] += part
     count = np.maximum(sums[:, 1], 1)
-    area = np.array([2 * np.pi * (beam_pixels(cube) ** 2 + k.fwhm**2) / FWHM_PER_SIGMA**2 for k in kernels])
+    area = np.array([2 * np.pi * (cube.axes.beam_pixels**2 + k.fwhm**2) / FWHM_PER_SIGMA**2 for k in kernels])
     error = 1.17 / np.sqrt(count * np.minimum(stride_for(cube.shape) ** 2 / area[:, None], 1))
     ratio = sums[:, 0] / count / rms[:, None]
     return np.where(ratio > 1.02 + SIGNIFICANCE * error, ratio, 1).astype(np.float32)

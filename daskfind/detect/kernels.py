@@ -7,15 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from daskfind.config.search import MAX_SKY_KERNEL, MAX_SPECTRAL_KERNEL, Detect
+from daskfind.config.search import MAX_SKY_KERNEL, Detect
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Triple, triple
 from daskfind.io.cube import Cube
 
-BEAMS = (0.0, 1.0, 2.0)
-"""FWHM of the sky kernels that are chosen from the beam."""
-LINE_WIDTHS_KMS = (14, 30, 52, 80, 115, 160, 220, 290, 370, 470)
-"""Widths of the boxcars that are chosen from the channel width."""
+BEAMS = (0.0, 1.0, 2.0, 4.0)
+"""FWHM of the sky kernels that are chosen from the beam. Steps of two lose a source 6% of its S/N at most."""
+WIDTHS = (1, 3, 7, 13, 21, 31, 45, 63, 89, 125, 177, 251, 355)
+"""The boxcars that are chosen by default, in channels, so that no label of the spectral axis changes what is found.
+The widest is 1400 km/s in the channels of an H I survey."""
+STRIDES_PER_FWHM = 2.25
+"""Evaluated this often, a sky kernel loses a source 2% of its S/N on average, and a noise peak as much."""
 PASS_HALO = (48, 40, 40)
 """With replacement the kernels' halos add up. Past this size, another pass over the cube is cheaper."""
 
@@ -71,36 +74,22 @@ def _boxcars(sigma: float) -> tuple[int, int]:
     return repeats, round(radii[repeats])
 
 
-def choose_kernels(cube: Cube, detect: Detect) -> list[Kernel]:
+def choose_kernels(cube: Cube, detect: Detect, *, strided: bool) -> list[Kernel]:
     """Every pair of a sky and a spectral kernel, in the order in which they are applied."""
     if not detect.enable:
         return []
-    widths = [max(width, 1) for width in detect.kernels_z] or _widths_for(cube)
+    channels, *field = cube.shape
+    widths = [max(width, 1) for width in detect.kernels_z] or [
+        width for width in WIDTHS if width <= max(channels // 2, 1)
+    ]
+    # The noise under a kernel that fills the field cannot be measured.
+    fwhms = [round(beams * cube.axes.beam_pixels, 2) for beams in BEAMS]
+    fwhms = [*detect.kernels_xy] or [fwhm for fwhm in fwhms if fwhm <= min(min(field) / 4, MAX_SKY_KERNEL)]
     return [
-        Kernel(fwhm, width, detect.gaussian == "boxes")
-        for fwhm in dict.fromkeys(detect.kernels_xy or _fwhms_for(cube))
+        Kernel(fwhm, width, detect.gaussian == "boxes", max(int(fwhm / STRIDES_PER_FWHM * strided), 1))
+        for fwhm in dict.fromkeys(fwhms)
         for width in dict.fromkeys(widths)
     ]
-
-
-def beam_pixels(cube: Cube) -> float:
-    """The beam's FWHM or, where it is unknown, a usual one."""
-    return cube.axes.beam.pixels if cube.axes.beam else 4.0
-
-
-def channel_kms(cube: Cube) -> float:
-    """The channel width or, where it is unknown, a usual one."""
-    return cube.axes.channel_kms or 4.0
-
-
-def _fwhms_for(cube: Cube) -> list[float]:
-    return [round(min(beams * beam_pixels(cube), MAX_SKY_KERNEL), 2) for beams in BEAMS]
-
-
-def _widths_for(cube: Cube) -> list[int]:
-    """Odd widths, of at most half the band."""
-    widest = min(cube.shape[0] // 2, MAX_SPECTRAL_KERNEL)
-    return [min(int(kms / channel_kms(cube)), widest) | 1 for kms in LINE_WIDTHS_KMS]
 
 
 def halo_of(kernels: Sequence[Kernel], *, chained: bool) -> Triple:

@@ -47,6 +47,11 @@ class Levels:
     def smoothed_rms(self, kernel: int) -> float:
         return float(self.stored[0]["smoothed"][kernel])
 
+    @property
+    def by_number(self) -> np.ndarray:
+        """The noise under each kernel, and last that of the plain threshold."""
+        return np.append(self.stored[0]["smoothed"], self.plain_rms)
+
     def spectrum(self, kernel: int) -> np.ndarray:
         """`smoothed_rms` for each channel, raised where there is interference."""
         excess = self.stored[0]["excess"]

@@ -9,6 +9,7 @@ from daskfind.core.jit import jit
 from daskfind.core.scratch import scratch
 from daskfind.core.simd import LANES, exceeds, fma, keep, load, prefetch, splat, store
 from daskfind.core.window import Window
+from daskfind.detect.kernels import Kernel
 from daskfind.io.cube import Cube
 
 SLAB_VOXELS = 2**20
@@ -28,6 +29,27 @@ def read_padded(cube: Cube, window: Window) -> tuple[np.ndarray, np.ndarray]:
         cube.read(slab, out=data[channels, :, : window.shape[2]])
         _zero_blanks(data[channels], window.shape[2], valid[channels])
     return data, valid
+
+
+def smoothed(data: np.ndarray, box: Window, kernel: Kernel) -> np.ndarray:
+    """Every voxel of a box in an array (z, y, x) under a kernel, as float32. Beyond the array the data are zero."""
+    outer = box.grown(kernel.reach) & Window.whole(data.shape)
+    channels, rows, columns = box.within(outer)
+    if len(kernel.weights) == 1:
+        planes = data[outer.slices]
+    else:
+        wide, planes = (
+            scratch("box", padded(outer)),
+            scratch("box rows", (outer.shape[0], box.shape[1], padded(outer)[2])),
+        )
+        wide[:, :, : outer.shape[2]], wide[:, :, outer.shape[2] :] = data[outer.slices], 0
+        words = columns.start // LANES, -(-columns.stop // LANES)
+        smooth_sky(wide, kernel.weights, (rows.start, rows.stop, 1), words, planes, 0)
+        planes = planes[:, :, columns]
+    out = np.empty(box.shape, np.float32)
+    flat = np.ascontiguousarray(planes, np.float32).reshape(len(planes), -1)
+    boxcar(flat, kernel.width, channels.start, out.reshape(len(out), -1))
+    return out
 
 
 @jit

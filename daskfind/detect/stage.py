@@ -15,6 +15,7 @@ from daskfind.detect import fused
 from daskfind.detect.blocks import Blocks
 from daskfind.detect.finder import Finder
 from daskfind.detect.fragments import measure_fragments
+from daskfind.detect.signs import as_smoothed, split_by_sign
 from daskfind.detect.steps import Found, Search
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
@@ -30,6 +31,8 @@ class Block(TypedDict):
     runs: np.ndarray
     fragments: np.ndarray
     border: np.ndarray
+    negative: np.ndarray
+    """Which fragments may link only to negative ones."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Detected:
         return Mask(self.grid, self.blocks)
 
 
-@stage(version=1)
+@stage(version=2)
 def detect(work: Workspace, finder: Finder, blocks: Blocks, link: Link) -> Detected:
     """Smooth, clip, open and label each block. With replacement that can take several passes over the cube."""
     grid, mask = blocks.grid, None
@@ -73,11 +76,16 @@ def _mask_block(block: Searched) -> Arrays:
 
 def _label_block(finder: Finder, link: Link, block: Searched) -> Block:
     core, found = block
-    found.runs["label"] = link_runs(found.runs, link) + 1
+    if finder.seeding and finder.has_peaks:
+        found = as_smoothed(found, finder.levels.by_number)
+    found, negative = split_by_sign(found) if finder.signed else (found, np.zeros(len(found.runs), bool))
+    found.runs["label"] = link_runs(found.runs, link, negative) + 1
+    border = _near_faces(found.runs, core, link)
     return {
         "runs": found.runs,
         "fragments": measure_fragments(found, finder.cube.shape, finder.levels.rms),
-        "border": found.runs[_near_faces(found.runs, core, link)],
+        "border": found.runs[border],
+        "negative": np.bincount(found.runs["label"], negative)[1:] > 0,
     }
 
 

@@ -59,8 +59,6 @@ class Search:
     peaks: bool = False
     bridge: bool = False
     """Detect blank voxels too, so that flagged channels do not cut a detection in two."""
-    limits: Window | None = None
-    """The part of the cube that counts, if not all of it."""
 
     def halo(self, after: int = -1) -> Triple:
         """The margin that the steps after the given one need around the voxels that are asked for."""
@@ -69,7 +67,7 @@ class Search:
         return triple(n + 2 * self.opening for n in halo_of([step.kernel for step in later], chained=chained))
 
     def around(self, core: Window, after: int = -1) -> Window:
-        return core.grown(self.halo(after)) & (self.limits or Window.whole(self.cube.shape))
+        return core.grown(self.halo(after)) & Window.whole(self.cube.shape)
 
 
 class Found(NamedTuple):

@@ -14,6 +14,15 @@ _VOXELS_PER_SOURCE = 2**18  # what a source counts for however small it is, whic
 _BAND_CHANNELS, _BAND_COLUMNS = 512, 2048
 
 
+def in_batches(starts: np.ndarray, voxels: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
+    """For boxes with these first corners (z, y, x) and sizes: their order, and the edges of the batches in it."""
+    z, y, x = starts.T
+    order = np.lexsort((y, x // _BAND_COLUMNS, z // _BAND_CHANNELS))
+    cost = voxels[order] + _VOXELS_PER_SOURCE
+    _, firsts = np.unique((np.cumsum(cost) - cost) // _BATCH_VOXELS, return_index=True)
+    return order, (0, *firsts[1:].tolist(), len(order))
+
+
 @dataclass(frozen=True)
 class Batches:
     """A stored table of sources, in parts of similar cost that each lie in a band of rows. Cheap to send."""
@@ -25,11 +34,10 @@ class Batches:
     def declare(cls, work: Workspace, name: str, sources: Any, *columns: str) -> Batches:
         """From any table of sources: their boxes, and these further columns."""
         table = boxes(sources, *columns)
-        order = np.lexsort((table["y_min"], table["x_min"] // _BAND_COLUMNS, table["z_min"] // _BAND_CHANNELS))
-        stored = work.keep(name, {"table": table, "order": order})
-        cost = extents(table).prod(axis=0)[order] + _VOXELS_PER_SOURCE
-        _, starts = np.unique((np.cumsum(cost) - cost) // _BATCH_VOXELS, return_index=True)
-        return cls(stored, (0, *starts[1:].tolist(), len(table)))
+        order, edges = in_batches(
+            np.column_stack([table[f"{axis}_min"] for axis in "zyx"]), extents(table).prod(axis=0)
+        )
+        return cls(work.keep(name, {"table": table, "order": order}), edges)
 
     @property
     def table(self) -> np.ndarray:

@@ -20,6 +20,7 @@ from daskfind.io.cube import Axes, Cube
 from daskfind.measure import parameters
 from daskfind.measure.calibration import Calibration
 from daskfind.measure.columns import COLUMNS, Flag
+from daskfind.measure.errors import correlated_voxels
 from daskfind.measure.names import source_names
 from daskfind.measure.patch import patches
 from daskfind.measure.sums import CHANNEL, SOURCE, add_source
@@ -64,9 +65,10 @@ def tabulate(
     columns = columns_of(sources.table) | columns_of(measured)
     columns["fill"] = columns["n_pix"] / extents(sources.table).prod(axis=0)
     calibration = Calibration(axes, cube.shape[0], settings)
-    if "correlated" in columns:  # measured from the noise itself, in place of the beam's area
+    if finder.seeding:  # the noise's measured correlation, in place of the beam's area
         assumed = calibration.correlated[columns["z_peak"]]
-        columns["err_f_sum"] = columns["err_f_sum"] * np.sqrt(columns["correlated"] / assumed)
+        correlated = correlated_voxels(finder, columns["pixels"], columns["voxels"] / columns["pixels"])
+        columns["err_f_sum"] = columns["err_f_sum"] * np.sqrt(correlated / assumed)
     columns["flag"] = columns["flag"] | _edge_flags(sources.table, cube.shape)
     columns |= _coordinates(columns, axes) if settings.wcs else {}
     lon, lat = (columns.get(name, np.full(len(measured), np.nan)) for name in axes.sky_names)
@@ -91,7 +93,8 @@ def _measure_batch(cube: Cube, mask: Mask, batches: Batches, settings: Measure, 
     calibration = Calibration(cube.axes, cube.shape[0], settings)
     sums = np.zeros(len(boxes), SOURCE)
     channels = np.zeros((len(boxes), extents(boxes)[0].max(initial=1)), CHANNEL)
-    surroundings = patches(cube, mask, [bounds(box).grown((1, 1, 1)) for box in boxes], calibration.scale)
+    margin = max(int(mask.margin), 1)
+    surroundings = patches(cube, mask, [bounds(box).grown((1, margin, margin)) for box in boxes], calibration.scale)
     for n, (box, patch) in enumerate(zip(boxes, surroundings, strict=True)):
         add_source(patch, bounds(box), int(box["id"]), sums[n : n + 1], channels[n])
     z = np.minimum(boxes["z_min"][:, None] + np.arange(channels.shape[1]), boxes["z_max"][:, None])
@@ -115,16 +118,19 @@ def _finalised(boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibr
     sign, rms, count = sums["sign"], sums["rms"], channels["count"]
     spectra = channels["flux"] * calibration.density[z]
 
+    beam_area = (count * calibration.beam_area[z]).sum(axis=1) / count.sum(axis=1)
     correlated = (count * calibration.correlated[z]).sum(axis=1) / count.sum(axis=1)
     columns = parameters.voxel_statistics(sums) | parameters.centroids(sums, sizes, rms * np.sqrt(correlated))
     columns |= parameters.ellipses(sums, columns["y"], columns["x"]) | parameters.line_widths(spectra, sizes[0])
     flux_variance = count * (calibration.correlated * (calibration.density * calibration.width) ** 2)[z]
     columns |= {name: sums[name] for name in ("flag", "x_peak", "y_peak")} | {
+        "voxels": count.sum(axis=1),
+        "pixels": (count**2).sum(axis=1) / count.sum(axis=1),
         "z_peak": spectra.argmax(axis=1),
         "kin_pa": parameters.kinematic_angle(channels, sizes[0]),
         "f_sum": sign * (spectra * calibration.width[z]).sum(axis=1),
         "err_f_sum": rms * np.sqrt(flux_variance.sum(axis=1)),
-        "snr": sign * sums["powers"][:, 1] / (rms * np.sqrt((count * calibration.beam_area[z]).sum(axis=1))),
+        "snr": sign * sums["powers"][:, 1] / (rms * np.sqrt(sums["powers"][:, 0] * beam_area)),
     }
     columns = moved(columns, (boxes[f"{axis}_min"] for axis in "zyx"))
     channel_width = np.interp(columns["z_w50"], np.arange(len(calibration.width)), calibration.width)

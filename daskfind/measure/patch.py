@@ -20,6 +20,8 @@ class Piece(NamedTuple):
     window: Window
     data: np.ndarray
     labels: np.ndarray
+    apertures: np.ndarray
+    """The labels as far as fluxes are summed."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ def patches(cube: Cube, mask: Mask, windows: Sequence[Window], scale: float) -> 
 def _piece(window: Window, data: np.ndarray, mask: Mask, scale: float) -> Piece:
     if scale != 1:
         data *= scale
-    return Piece(window, data, mask.read(window))
+    labels = mask.read(window)
+    return Piece(window, data, labels, mask.grown(window, 0, mask.margin) if mask.margin else labels)
 
 
 def slab_shape(shape: Triple) -> Triple:

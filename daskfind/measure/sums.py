@@ -28,13 +28,13 @@ SOURCE = np.dtype(
     ]
 )
 CHANNEL = np.dtype([(name, float) for name in ("flux", "count", "bright", "bright_y", "bright_x")])
-"""`bright` is the flux above 3σ, and the last two are its first moments."""
+"""The first two are of the aperture. `bright` is the mask's flux above 3σ, and the last two are its first moments."""
 
 _BLANK, _NEIGHBOUR = int(Flag.BLANK), int(Flag.NEIGHBOUR)
 
 
 def add_source(patch: Patch, box: Window, label: int, source: np.ndarray, channels: np.ndarray) -> None:
-    """Fill `source` (one SOURCE) and `channels` (CHANNELs) from a patch that reaches one voxel beyond `box`."""
+    """Fill `source` (one SOURCE) and `channels` (CHANNELs) from a patch with a margin around `box`."""
     rms = _local_noise(patch, box)
     for sign in (1.0, -1.0):
         source[0], channels[:] = (sign, rms, np.inf, -np.inf, -np.inf, 0, 0, 0, 0, 0, 0, 0), 0
@@ -43,6 +43,7 @@ def add_source(patch: Patch, box: Window, label: int, source: np.ndarray, channe
             corner = _corner(piece, box)
             _add_voxels(piece.data, piece.labels, label, corner, source, channels, flux, depth)
             _add_pixels(flux, depth, corner, source)
+            _add_aperture(piece.data, piece.apertures, label, corner[0], sign, channels)
         if source["powers"][0, 1] >= 0:
             break
     for piece in patch.columns(overlap=1):
@@ -64,7 +65,7 @@ def _free_voxels(patch: Patch, box: Window) -> np.ndarray:
     stride = -(-math.prod(shape) // PIECE_VOXELS)
     for piece in patch.columns():
         found = np.empty(piece.data.size, np.float32)
-        count = _pick_free(piece.data, piece.labels, _corner(piece, box), shape, found)
+        count = _pick_free(piece.data, piece.apertures, _corner(piece, box), shape, found)
         samples.append(found[:count:stride].copy())
     return np.concatenate(samples)
 
@@ -115,8 +116,6 @@ def _add_voxels(
                     power *= f
                 flux[j, i] += f
                 depth[j, i] += 1
-                channel["flux"] += f
-                channel["count"] += 1
                 if f > 0:
                     positive[0] += f
                     for axis in range(3):
@@ -128,6 +127,18 @@ def _add_voxels(
                     channel["bright"] += f
                     channel["bright_y"] += f * place[1]
                     channel["bright_x"] += f * place[2]
+
+
+@jit
+def _add_aperture(
+    data: np.ndarray, apertures: np.ndarray, label: int, first: int, sign: float, channels: np.ndarray
+) -> None:
+    for k in range(data.shape[0]):
+        for j in range(data.shape[1]):
+            for i in range(data.shape[2]):
+                if apertures[k, j, i] == label and not np.isnan(data[k, j, i]):
+                    channels[k + first]["flux"] += sign * data[k, j, i]
+                    channels[k + first]["count"] += 1
 
 
 @jit

@@ -17,6 +17,7 @@ from daskfind.detect import Finder, Kernel
 from daskfind.detect.steps import KERNEL_BITS, TAG_BITS
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
+from daskfind.merge.echoes import echoes
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000
@@ -46,7 +47,7 @@ class Candidates:
         return lazy_frame(self.__getitem__, self.stored.count, name="candidates")
 
 
-@stage(version=1, reads_results=True)
+@stage(version=2, reads_results=True)
 def list_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filter) -> Candidates:
     """Describe each detection that passes the size cuts."""
     total = np.cumsum(merged.per_channel)
@@ -60,6 +61,8 @@ def list_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filte
 def _partition(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], index: int) -> Arrays:
     detections = merged.detections(edges[index], edges[index + 1])
     columns = _describe(detections[_passes(detections, cuts)], finder)
+    if finder.seeding and finder.has_peaks:
+        columns["echo"] = echoes(structured(columns), finder.cube.shape, finder.cube.axes.beam_pixels)
     return {"candidates": structured(columns)}
 
 

@@ -74,10 +74,11 @@ def _pair_across(mask: Mask, link: Link, index: int) -> Arrays:
     parts = {block: clip(mask.stored[block]["border"], near) for block in mask.grid.touching(near) if block >= index}
     runs = np.concatenate(list(parts.values()))
     nodes = np.concatenate([(block << 32) - 1 + part["label"].astype(np.int64) for block, part in parts.items()])
+    negative = np.concatenate([mask.stored[block]["negative"][part["label"] - 1] for block, part in parts.items()])
     order = raster_order(runs)
     runs, nodes = runs[order], nodes[order]
     runs["label"] = np.unique(nodes, return_inverse=True)[1] + 1
-    group = link_runs(runs, link)
+    group = link_runs(runs, link, negative[order])
     leaders = nodes[np.unique(group, return_index=True)[1]]
     members, where = np.unique(nodes, return_index=True)
     pairs = np.column_stack([members, leaders[group[where]]])

@@ -1,13 +1,16 @@
 """Rating each positive detection from the negative ones, and selecting the sources."""
 
 from daskfind.reliability.listing import Listing
-from daskfind.reliability.selection import eligible, least_reliability, select, selector
+from daskfind.reliability.rating import PeakRating
+from daskfind.reliability.selection import Accepted, eligible, least_reliability, select, selector
 from daskfind.reliability.space import AXES, Space
 from daskfind.reliability.stage import Rated, rate, space_for
 
 __all__ = [
     "AXES",
+    "Accepted",
     "Listing",
+    "PeakRating",
     "Rated",
     "Space",
     "eligible",

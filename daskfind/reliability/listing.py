@@ -29,8 +29,10 @@ class Listing:
         sources, columns = self.sources[0]["sources"], moved(columns_of(self.candidates[index]), self.origin)
         firsts, where = np.unique(sources["first"], return_index=True)
         ids = look_up(firsts, sources["id"][where], columns.pop("first"))
-        columns.pop("peak_at", None)
-        return columns | {"rel": self.rel[index]["rel"], "id": ids}
+        return {name: column for name, column in columns.items() if name not in ("peak_at", "echo")} | {
+            "rel": self.rel[index]["rel"],
+            "id": ids,
+        }
 
     @property
     def frame(self) -> Any:

@@ -7,6 +7,7 @@ negative detection, so that a lone positive peak is not taken for certain.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ COMPANY, FLOOR = 1.0, 0.7
 the prior of its kernels instead: where there are bright sources there are faint ones."""
 PRIOR_DECAY, PRIOR_PEAKS = 1.07, 30
 """Noise peaks thin out by e for this much in S/N²/2; that counts as this many negative detections."""
+ECHO_SNR = 1.2
+"""The wings and sidelobes of a bright source raise the peaks around it by about this much."""
 ROUNDS = 6
 """Enough where sources stand out. Further rounds would take chance excesses of faint peaks for sources."""
 
@@ -33,6 +36,7 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
     """The log of the odds that a positive detection is a source, for each kernel and bin."""
     positive, negative = counts = np.zeros((2, len(kernels), BINS))
     for rows in partitions:
+        rows = rows[~rows["echo"]] if "echo" in rows.dtype.names else rows
         for table, sign in zip(counts, (1, -1), strict=True):
             kernel, place = _locate(rows[space.counted(rows, sign)], kernels, threshold)
             np.add.at(table, (kernel, place.astype(int)), 1)
@@ -58,20 +62,22 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
     return np.log(sources / (noise + np.maximum(artefacts - excused, 1e-3 * prior)))
 
 
-def rate(rows: Rows, odds: np.ndarray, kernels: Sequence[Kernel], threshold: float) -> np.ndarray:
-    """The reliability of positive detections."""
-    kernel, place = _locate(rows, kernels, threshold)
+def rate(rows: Rows, odds: np.ndarray, kernels: Sequence[Kernel], threshold: float, *, echo: Any) -> np.ndarray:
+    """The reliability of positive detections. `echo` says which of them lie beside a brighter source."""
+    kernel, place = _locate(rows, kernels, threshold, ECHO_SNR * np.asarray(echo))
     place = np.clip(place - 0.5, 0, BINS - 2)
     low, part = place.astype(int), place % 1
     return 1 / (1 + np.exp(-(1 - part) * odds[kernel, low] - part * odds[kernel, low + 1]))
 
 
-def _locate(rows: Rows, kernels: Sequence[Kernel], threshold: float) -> tuple[np.ndarray, np.ndarray]:
+def _locate(rows: Rows, kernels: Sequence[Kernel], threshold: float, less: Any = 0) -> tuple[np.ndarray, np.ndarray]:
     """Each detection's kernel, and its fractional bin."""
-    number = np.zeros(len(rows), int)
-    for n, kernel in enumerate(kernels):
-        number[(rows["kernel_xy"] == kernel.fwhm) & (rows["kernel_z"] == kernel.width)] = n
-    return number, np.minimum(np.log10(np.maximum(np.asarray(rows["peak_snr"]) / threshold, 1)) / BIN, BINS - 1)
+    names = np.array([complex(kernel.fwhm, kernel.width) for kernel in kernels])
+    order, named = np.argsort(names), np.asarray(rows["kernel_xy"] + 1j * rows["kernel_z"])
+    number = order[np.minimum(np.searchsorted(names[order], named), len(names) - 1)]
+    return number, np.minimum(
+        np.log10(np.maximum((np.asarray(rows["peak_snr"]) - less) / threshold, 1)) / BIN, BINS - 1
+    )
 
 
 class _Smoother:

@@ -1,6 +1,7 @@
 """From rated candidates to sources: ids in raster order, and a mask that holds them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -17,13 +18,20 @@ from daskfind.reliability.stage import Rated
 
 MAX_SOURCES = 2_000_000
 RELIABLE, DOUBTFUL, FALSE_SOURCES = 0.9, 0.7, 0.5
-KEPT = ("first", *BOUNDS, "n_pix", "peak_snr", "peak_at", "kernel_xy", "kernel_z")
+KEPT = ("first", *BOUNDS, "n_pix", "f_sum", "peak_snr", "peak_at", "kernel_xy", "kernel_z")
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The candidates that the user's edits select whatever the settings, by their `first` voxels."""
+
+    firsts: tuple[int, ...] = ()
 
 
 @stage(version=1)
-def select(work: Workspace, merged: Merged, rated: Rated, settings: Select) -> Sources:
+def select(work: Workspace, merged: Merged, rated: Rated, accepted: Accepted, settings: Select) -> Sources:
     """Number the candidates that pass, and keep only their voxels in the mask."""
-    chosen, grid = work.declare("select", partial(_select, rated, settings), 1), merged.mask.grid
+    chosen, grid = work.declare("select", partial(_select, rated, accepted, settings), 1), merged.mask.grid
     return Sources(chosen, Mask(grid, work.declare("label", partial(_relabel, merged, chosen), len(grid))))
 
 
@@ -48,10 +56,10 @@ def least_reliability(rated: Rated, settings: Select) -> float:
     return float(rel[np.cumsum(1 - rel) < FALSE_SOURCES].min(initial=RELIABLE))
 
 
-def _select(rated: Rated, settings: Select, _: int) -> Arrays:
+def _select(rated: Rated, accepted: Accepted, settings: Select, _: int) -> Arrays:
     parts, count, selected = [], 0, selector(rated, settings)
     for index, rows in enumerate(rated.candidates):
-        keep = selected(rows, rated.rel(index))
+        keep = selected(rows, rated.rel(index)) | np.isin(rows["first"], accepted.firsts)
         ids = count + 1 + np.arange(np.count_nonzero(keep))
         count += len(ids)
         if count > MAX_SOURCES:

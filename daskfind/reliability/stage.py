@@ -56,12 +56,12 @@ def space_for(cube: Cube, settings: Reliability) -> Space:
     return Space(settings.axes, read_pixels(settings.exclude, cube.axes, setting="reliability.exclude"))
 
 
-@stage(version=1)
+@stage(version=2)
 def rate(work: Workspace, candidates: Candidates, prepared: Prepared, settings: Reliability) -> Rated:
     """Learn from the negative detections, then rate each partition of the candidates' dataframe."""
     space, model = space_for(prepared.searched, settings), None
-    if settings.enable:
-        fit = _fit_peaks if settings.method == "peaks" else _fit_densities
+    if settings.enable and (candidates.kernels or settings.method != "peaks"):  # a user's own mask has no peaks
+        fit = fit_peaks if settings.method == "peaks" else _fit_densities
         model = work.declare("negatives", partial(fit, candidates, space, settings), 1)
     column = partial(_reliabilities, candidates, space, settings, model)
     return Rated(
@@ -73,7 +73,7 @@ def rate(work: Workspace, candidates: Candidates, prepared: Prepared, settings: 
     )
 
 
-def _fit_peaks(candidates: Candidates, space: Space, _: Reliability, __: int) -> Arrays:
+def fit_peaks(candidates: Candidates, space: Space, _: Reliability, __: int) -> Arrays:
     return {
         "odds": peaks.fit_odds(candidates, space, candidates.kernels, candidates.threshold),
         "negatives": sum(np.count_nonzero(space.counted(rows, -1)) for rows in candidates),
@@ -99,7 +99,10 @@ def _rate(rows: Any, *, candidates: Candidates, space: Space, settings: Reliabil
         return rows.assign(rel=1.0)["rel"]
     rel, positive, fitted = np.zeros(len(rows)), space.counted(rows, 1), model[0]
     if settings.method == "peaks":
-        rel[positive] = peaks.rate(rows[positive], fitted["odds"], candidates.kernels, candidates.threshold)
+        some = rows[positive]
+        rel[positive] = peaks.rate(
+            some, fitted["odds"], candidates.kernels, candidates.threshold, echo=some.get("echo", False)
+        )
     else:
         targets = whitened(space.points(rows, 1), fitted["covariance"])
         p, n = (density(Cloud(fitted[name], fitted[f"{name}_weights"]), targets) for name in SIGNS)

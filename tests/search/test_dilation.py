@@ -4,11 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from daskfind import find
-from daskfind.core.mask import BOUNDS, RUN
+from daskfind.core.arrays import structured
+from daskfind.core.mask import RUN
 from daskfind.core.window import Grid
-from daskfind.execution.batches import Batches
 from daskfind.execution.workspace import Workspace
-from daskfind.refine.claims import claimed, settle_claims
+from daskfind.segment.claims import Claims, claimed, settle
 from tests.helpers import QUIET, assert_same_results, blob, mask_of, noise, write_cube
 
 SHAPE = (24, 40, 44)
@@ -44,9 +44,10 @@ def test_growth_stops_where_the_flux_does(tmp_path):
 
 def test_a_source_that_loses_every_voxel_is_dropped(tmp_path):
     work, grid = Workspace(tmp_path), Grid((1, 1, 10), (1, 1, 4))
-    table = {name: np.zeros(3, int) for name in BOUNDS} | {"id": np.arange(1, 4), "n_pix": np.array([1, 9, 5])}
+    table = structured({"n_pix": np.array([1, 9, 5])})
     runs = np.array([(0, 0, 2, 3, 1), (0, 0, 1, 6, 2), (0, 0, 5, 8, 3)], RUN)
-    claims = work.declare("claim", lambda _: claimed([runs]), 1)
-    sources = settle_claims(work, Batches.declare(work, "rows", table, "n_pix"), claims, grid, priority="n_pix")
+    claims = Claims.declare(work, work.keep("claim", claimed([runs], table)))
+    sources = settle(work, claims, work.keep("roster", {"sources": table, "ids": [1, 2, 3]}), grid, priority="n_pix")
+    work.compute()
     assert sources.mask.read(grid.channels(0, 1)).ravel().tolist() == [0, 1, 1, 1, 1, 1, 2, 2, 0, 0]
     assert sources.table[["id", "n_pix", "x_min"]].tolist() == [(1, 5, 1), (2, 2, 6)]

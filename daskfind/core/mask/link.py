@@ -31,16 +31,16 @@ def offsets(link: Link) -> np.ndarray:
     return np.column_stack([z, y - r, reach[z, y]])[(z > 0) | (y >= r)]
 
 
-def link_runs(runs: np.ndarray, link: Link) -> np.ndarray:
+def link_runs(runs: np.ndarray, link: Link, kinds: np.ndarray | None = None) -> np.ndarray:
     """Each run's group, numbered from 0 in the order of the groups' first voxels.
 
-    Runs that already share a label other than 0 stay together.
+    Runs that already share a label other than 0 stay together. Given the `kinds` of the runs, only like ones link.
     """
     parent = np.arange(len(runs))
     labelled = np.flatnonzero(runs["label"])
     _, first, which = np.unique(runs["label"][labelled], return_index=True, return_inverse=True)
     parent[labelled] = labelled[first][which]
-    _join_neighbours(runs, offsets(link), parent)
+    _join_neighbours(runs, offsets(link), np.zeros(len(runs), bool) if kinds is None else kinds, parent)
     return _numbered(parent)
 
 
@@ -71,7 +71,7 @@ def _join_pairs(pairs: np.ndarray, parent: np.ndarray) -> None:
 
 
 @jit
-def _join_neighbours(runs: np.ndarray, offsets: np.ndarray, parent: np.ndarray) -> None:
+def _join_neighbours(runs: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, parent: np.ndarray) -> None:
     """For each offset, two cursors walk the sorted runs, the second one that offset ahead."""
     for o in range(len(offsets)):
         dz, dy, reach = offsets[o, 0], offsets[o, 1], offsets[o, 2]
@@ -83,7 +83,8 @@ def _join_neighbours(runs: np.ndarray, offsets: np.ndarray, parent: np.ndarray) 
                 if other + runs[j]["x1"] + reach <= row + runs[i]["x0"]:
                     ahead = j + 1
                 elif other + runs[j]["x0"] < row + runs[i]["x1"] + reach:
-                    _join(parent, i, j)
+                    if kinds[i] == kinds[j]:
+                        _join(parent, i, j)
                 else:
                     break
 

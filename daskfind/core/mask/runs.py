@@ -29,6 +29,16 @@ def paint(runs: np.ndarray, window: Window) -> np.ndarray:
     return labels
 
 
+def grow(runs: np.ndarray, window: Window, channels: int, pixels: float) -> np.ndarray:
+    """Like `paint`, with each label spread by so many channels and pixels. The nearest takes a voxel, then the lowest.
+
+    The runs may lie outside the window.
+    """
+    labels = np.zeros(window.shape, np.int32)
+    _grow(runs, window.start, channels, float(pixels), labels, np.full(window.shape, 2**15 - 1, np.int16))
+    return labels
+
+
 def silhouette(runs: np.ndarray, window: Window) -> np.ndarray:
     """The runs of a window seen along the spectrum: for each pixel (y, x), the label in its highest channel."""
     flat = runs.copy()
@@ -119,3 +129,19 @@ def _paint(runs: np.ndarray, start: tuple, labels: np.ndarray) -> None:
     for run in runs:
         for x in range(run["x0"], run["x1"]):
             labels[run["z"] - start[0], run["y"] - start[1], x - start[2]] = run["label"]
+
+
+@jit
+def _grow(
+    runs: np.ndarray, start: tuple, channels: int, pixels: float, labels: np.ndarray, nearest: np.ndarray
+) -> None:
+    nz, ny, nx = labels.shape
+    for run in runs:
+        z0, y0, first, last = run.z - start[0], run.y - start[1], run.x0 - start[2], run.x1 - start[2] - 1
+        for y in range(max(y0 - int(pixels), 0), min(y0 + int(pixels) + 1, ny)):
+            reach = int(np.sqrt(pixels**2 - (y - y0) ** 2))
+            for z in range(max(z0 - channels, 0), min(z0 + channels + 1, nz)):
+                for x in range(max(first - reach, 0), min(last + reach + 1, nx)):
+                    distance = (z - z0) ** 2 + (y - y0) ** 2 + max(first - x, x - last, 0) ** 2
+                    if distance < nearest[z, y, x] or (distance == nearest[z, y, x] and run.label < labels[z, y, x]):
+                        nearest[z, y, x], labels[z, y, x] = distance, run.label

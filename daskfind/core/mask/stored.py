@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskfind.core.mask.runs import clip, joined, paint
+from daskfind.core.mask.runs import clip, grow, joined, paint
 from daskfind.core.stored import Stored
 from daskfind.core.window import Grid, Window
 
@@ -17,6 +17,8 @@ class Mask:
     grid: Grid
     stored: Stored[Any]
     name: str = "runs"
+    margin: float = 0.0
+    """A source's flux is summed over its aperture, which is its mask and this many pixels around it on the sky."""
 
     def runs(self, window: Window) -> np.ndarray:
         """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
@@ -27,12 +29,16 @@ class Mask:
         """The labels in a window as an int32 array, 0 outside sources."""
         return paint(self.runs(window), window)
 
+    def grown(self, window: Window, channels: int, pixels: float) -> np.ndarray:
+        """The labels in a window, with each source grown by a margin as far as no other is nearer."""
+        return grow(self.runs(window.grown((channels, int(pixels), int(pixels)))), window, channels, pixels)
+
 
 @dataclass(frozen=True)
 class Sources:
     """The sources of a catalogue, before they are measured.
 
-    `table` is a structured array with a row per source, in order of `id`, which counts from 1 and is the source's
+    `table` is a structured array with a row per source, in order of `id`, which is the source's
     label in `mask`. It has the inclusive bounds `x_min` to `z_max`, `n_pix`, and `rel`.
     """
 

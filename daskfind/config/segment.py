@@ -8,10 +8,10 @@ from daskfind.config.section import Section
 
 
 class Apertures(Section):
-    """Replacing each detection's mask by apertures fitted to its peaks."""
+    """Segmentation: masks that follow the emission, and fluxes from a wider aperture."""
 
     enable: bool = True
-    """Join the parts of a galaxy, split off its neighbours, and measure fluxes that ignore the threshold."""
+    """Join the parts of a galaxy and split off its neighbours. Without it, each detection is a source as it stands."""
 
 
 class Dilate(Section):

@@ -5,37 +5,46 @@ from functools import partial
 
 import numpy as np
 
-from daskfind.config.refine import Dilate
+from daskfind.config.segment import Dilate
 from daskfind.core.jit import jit
 from daskfind.core.mask import Mask, Sources, bounds, find_runs
 from daskfind.core.stored import Arrays
 from daskfind.core.window import Window
+from daskfind.detect import Finder
 from daskfind.execution.batches import Batches
+from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
-from daskfind.refine.claims import carried_columns, claimed, settle_claims
+from daskfind.segment.claims import Claims, claimed, settle
 
 FAR = 255
 SLAB_VOXELS = 2**21
 
 
-def dilate(work: Workspace, cube: Cube, sources: Sources, settings: Dilate) -> Sources:
-    batches = Batches.declare(work, "undilated", sources.table, *carried_columns(sources))
-    task = partial(_claim, cube, batches, sources.mask, settings)
-    claims = work.declare("dilate", task, len(batches))
-    return settle_claims(work, batches, claims, sources.mask.grid, priority="n_pix")
+@stage(version=1, reads_results=True)
+def dilate(work: Workspace, finder: Finder, sources: Sources, settings: Dilate) -> Sources:
+    """Grow each source's mask for as long as its flux grows."""
+    if not settings.enable:
+        return sources
+    if settings.per_noise:
+        settings = settings.model_copy(update={"threshold": settings.threshold / finder.levels.rms})
+    batches = Batches.declare(work, "undilated", sources.table)
+    claims = work.declare("dilate", partial(_claim, finder.cube, batches, sources.mask, settings), len(batches))
+    roster = work.keep("roster", {"sources": sources.table, "ids": np.argsort(batches.places) + 1})
+    return settle(work, Claims.declare(work, claims), roster, sources.mask.grid, priority="n_pix")
 
 
 def _claim(cube: Cube, batches: Batches, mask: Mask, settings: Dilate, index: int) -> Arrays:
-    return claimed(runs for row in batches[index] for runs in _grown(cube, mask, row, settings))
+    rows = batches[index]
+    return claimed((runs for n, row in enumerate(rows, 1) for runs in _grown(cube, mask, row, n, settings)), rows)
 
 
-def _grown(cube: Cube, mask: Mask, source: np.void, settings: Dilate) -> Iterator[np.ndarray]:
+def _grown(cube: Cube, mask: Mask, source: np.void, label: int, settings: Dilate) -> Iterator[np.ndarray]:
     shells = partial(_shells, cube, mask, source)
     channels = _steps_taken(shells(settings.iterations_z, None), settings.iterations_z, settings.threshold)
     pixels = _steps_taken(shells(channels, settings.iterations_xy), settings.iterations_xy, settings.threshold)
     for slab, _, steps in shells(channels, pixels):
-        yield find_runs((steps <= pixels) * source["id"], slab)
+        yield find_runs((steps <= pixels) * label, slab)
 
 
 def _shells(

@@ -1,0 +1,121 @@
+"""The sources of one cut-out."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from daskfind.core.window import Window, triple
+from daskfind.detect.steps import Search
+from daskfind.reliability import PeakRating
+from daskfind.segment.emission import Emission, Peak
+from daskfind.segment.horns import join_horns
+from daskfind.segment.tree import divide
+
+SOURCE = np.dtype(
+    [(name, np.int64) for name in ("first", "peak_at", "kernel_z")]
+    + [(name, np.float64) for name in ("peak_snr", "kernel_xy", "rel")]
+)
+"""A source's strongest peak, and the `first` voxel of the detection that it came from."""
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """The kernels, the beam's FWHM in pixels, and the reliability of peaks."""
+
+    search: Search
+    beam: float
+    rate: PeakRating
+
+    def __call__(
+        self, data: np.ndarray, window: Window, detections: np.ndarray, zones: np.ndarray, own: np.ndarray
+    ) -> tuple[Window, np.ndarray, np.ndarray, np.ndarray]:
+        """Divide a cut-out among sources.
+
+        Parameters
+        ----------
+        data : ndarray
+            The voxels of `window`.
+        detections, zones : ndarray
+            The rows and the zones of the selected detections nearby.
+        own : ndarray of bool
+            Those that this cut-out answers for. The others are only taken out.
+
+        Returns
+        -------
+        box : Window
+            The part of the cube that holds all emission.
+        labels : ndarray
+            In that box, the sources of the own detections, counted from 1.
+        sources : ndarray of SOURCE
+        holders : ndarray
+            For each detection, the label at its peak.
+        """
+        known = self.peaks_of(detections, window)
+        emission = Emission((data := _bridged(data)).copy(), self.search, window, self.beam)
+        searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones[own].tolist()]
+        emission.take_all(list(known), [zone for zone in searched if zone.size])
+        local = Window.around(emission.changed or [Window.whole((1, 1, 1))])
+        box, inner, noise = local.shifted(window.start), local.slices, np.array([part.noise for part in emission.parts])
+        owners, summits = divide(emission.labels[inner].copy(), emission.brightness[inner].copy(), noise, self.beam)
+        owners, summits = join_horns(owners, summits, data[inner], partial(self.trough_noise, box), self.beam)
+
+        def owner(peak: Peak) -> int:
+            return owners[triple(np.subtract(peak.place, local.start))] if peak.place in local else 0
+
+        # A source has the strongest peak that led to it. One that was found within another's contour has its summit.
+        led = {owner(part.peak): part.peak for part in sorted(emission.parts, key=lambda part: part.peak.snr)}
+        sources, kept = np.zeros(len(summits), SOURCE), np.zeros(len(summits), bool)
+        for n, summit in enumerate(summits):
+            top = triple(np.add(np.unravel_index(summit["top"], owners.shape), local.start))
+            peak = led.get(n + 1) or Peak(summit["peak"] / summit["noise"], top, emission.parts[summit["part"]].kernel)
+            kernel, place = self.search.steps[peak.kernel].kernel, np.add(peak.place, window.start)
+            parent = known.get(peak, np.argmin(np.maximum(zones[:, 0] - place, place - zones[:, 1]).max(axis=1)))
+            where = np.ravel_multi_index(place, self.search.cube.shape)
+            sources[n] = (
+                detections["first"][parent],
+                where,
+                kernel.width,
+                peak.snr,
+                kernel.fwhm,
+                detections["rel"][parent],
+            )
+            if peak not in known:
+                sources["rel"][n] = self.rate(sources[n : n + 1], echo=True)[0]
+                kept[n] = own[parent] and sources["rel"][n] >= self.rate.least
+        holders = np.zeros(len(detections), int)
+        holders[list(known.values())] = list(map(owner, known))
+        kept[holders[own & (holders > 0)] - 1] = True
+        numbers = np.append(0, np.cumsum(kept) * kept).astype(np.int32)
+        return box, numbers[owners], sources[kept], numbers[holders]
+
+    def trough_noise(self, window: Window, channel: int, channels: int) -> float:
+        """The noise of a mean over a beam and so many channels, from the nearest kernel."""
+        step = min(
+            self.search.steps, key=lambda s: (abs(s.kernel.fwhm - self.beam), abs(math.log(s.kernel.width / channels)))
+        )
+        noise = step.noise(Window.voxel(np.add(window.start, (channel, 0, 0)))).item()
+        return noise * math.sqrt(step.kernel.width / channels)
+
+    def peaks_of(self, detections: np.ndarray, window: Window) -> dict[Peak, int]:
+        """The detections' peaks that lie in a window, and their rows."""
+        numbers = {(step.kernel.fwhm, step.kernel.width): step.number for step in self.search.steps}
+        places = np.column_stack(np.unravel_index(detections["peak_at"], self.search.cube.shape)) - window.start
+        return {
+            Peak(float(row["peak_snr"]), triple(place), numbers[row["kernel_xy"], row["kernel_z"]]): n
+            for n, (row, place) in enumerate(zip(detections, places, strict=True))
+            if (place >= 0).all() and (place < window.shape).all()
+        }
+
+
+def _bridged(data: np.ndarray) -> np.ndarray:
+    """The data with zeros for blanks. In a blank channel, what the nearest channels on both sides agree on goes on."""
+    if not (blank := np.isnan(data)).any():
+        return data
+    data = np.where(blank, np.float32(0), data)
+    good = np.flatnonzero(~blank.all(axis=(1, 2)))
+    for gap in np.flatnonzero(np.diff(good) > 1):
+        before, after = good[gap], good[gap + 1]
+        data[before + 1 : after] = np.median([data[before], data[after], 0 * data[after]], axis=0)
+    return data

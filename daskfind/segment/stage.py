@@ -1,0 +1,125 @@
+"""Segmentation as jobs: regions claim voxels, tiles of one region are sewn together, and the claims are settled."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from daskfind.config.search import Link, Select
+from daskfind.config.segment import Apertures
+from daskfind.core.gather import read_each
+from daskfind.core.mask import Sources, clip, components, find_runs, joined, paint, touching
+from daskfind.core.stored import Arrays, Stored
+from daskfind.core.window import Window, triple
+from daskfind.detect import Finder
+from daskfind.execution.batches import in_batches
+from daskfind.execution.stage import stage
+from daskfind.execution.workspace import Workspace
+from daskfind.merge import line_boxes
+from daskfind.reliability import PeakRating, Rated, least_reliability
+from daskfind.segment.claims import Claims, claimed, settle
+from daskfind.segment.cutout import SOURCE, Segmenter
+from daskfind.segment.regions import WINDOW_VOXELS, groups_of, regions, zones
+
+APERTURE_BEAMS = 0.4
+"""Fluxes are summed this far beyond the mask on the sky."""
+
+
+@stage(version=1, reads_results=True)
+def segment(
+    work: Workspace,
+    finder: Finder,
+    rated: Rated,
+    detections: Sources,
+    selection: Select,
+    link: Link,
+    settings: Apertures,
+) -> Sources:
+    """Follow the emission around the selected detections, and divide it among sources."""
+    if not settings.enable or not finder.kernels:
+        return detections
+    shape, beam = finder.cube.shape, finder.cube.axes.beam_pixels
+    emitting = detections.table[detections.table["f_sum"] > 0]
+    groups, boxes = groups_of(line_boxes(emitting, shape, beam)), zones(emitting, shape, beam)
+    cut = regions(boxes, groups, shape, beam)
+    order, edges = in_batches(cut["window"][:, 0], np.diff(cut["window"], axis=1)[:, 0].prod(axis=1))
+    plan = work.keep("regions", {"regions": cut[order], "detections": emitting, "zones": boxes, "groups": groups})
+    rating = PeakRating.declare(work, rated, least_reliability(rated, selection))
+    claims = Claims.declare(
+        work, work.declare("segment", partial(_segment, finder, link.positivity, rating, plan, edges), len(edges) - 1)
+    )
+    seams = work.declare("sew", partial(_sew, claims), claims.stored.count)
+    roster = work.declare("roster", partial(_roster, claims, seams), 1)
+    sources = settle(work, claims, roster, detections.mask.grid, priority="peak_snr")
+    return replace(sources, mask=replace(sources.mask, margin=APERTURE_BEAMS * beam))
+
+
+def _segment(
+    finder: Finder, positivity: bool, rating: PeakRating, plan: Stored, edges: tuple[int, ...], index: int
+) -> Arrays:
+    search = finder.search(range(len(finder.kernels)))
+    steps = tuple(
+        replace(step, threshold=least) for step, least in zip(search.steps, rating.thresholds(), strict=False)
+    )
+    segmenter = Segmenter(replace(search, steps=steps), finder.cube.axes.beam_pixels, rating)
+    batch, detections, boxes, groups = (plan[0][name] for name in ("regions", "detections", "zones", "groups"))
+    batch = batch[edges[index] : edges[index + 1]]
+    windows = [Window(*map(triple, corners)) for corners in batch["window"]]
+    held = [np.empty((0, 2), np.int64)]
+    parts, beyond, faces, tables, count = [], [], [], [np.empty(0, SOURCE)], 0
+    for region, window, data in zip(
+        batch, windows, read_each(finder.cube.read, windows, largest=WINDOW_VOXELS), strict=True
+    ):
+        assert data is not None
+        barred = ~(data >= 0) if positivity else np.isnan(data)
+        near = np.flatnonzero(touching(boxes, window))
+        box, labels, sources, holders = segmenter(
+            data, window, detections[near], boxes[near], groups[near] == region["group"]
+        )
+        held.append(np.column_stack([holders + count - 1, near])[holders > 0])
+        labels[barred[box.within(window)]] = 0
+        runs, core = find_runs(labels, box), Window(*map(triple, region["core"]))
+        runs["label"] += count
+        parts.append(clip(runs, core))
+        for face in _beyond(core, window):
+            beyond.append(clip(runs, face))
+            faces.append((face.start, face.stop))
+        tables.append(sources)
+        count += len(sources)
+    return claimed(parts, np.concatenate(tables)) | {
+        "beyond": joined(beyond),
+        "faces": np.array(faces),
+        "held": np.concatenate(held),
+    }
+
+
+def _beyond(core: Window, window: Window) -> list[Window]:
+    """The layers of voxels just beyond a tile's upper faces, which are its neighbours' to give out."""
+    layers = (
+        core.shifted(step * np.array(core.shape)) & core.grown((1, 1, 1)) & window for step in np.eye(3, dtype=int)
+    )
+    return [layer for layer in layers if layer.size]
+
+
+def _sew(claims: Claims, index: int) -> Arrays:
+    """Pairs of labels that two tiles gave to one source: they share over half of the smaller's voxels in a layer."""
+    pairs, own = [np.empty((0, 2), np.int64)], claims.stored[index]
+    for start, stop in own["faces"].tolist():
+        layer = Window(start, stop)
+        ours, theirs = (paint(runs, layer).ravel() for runs in (clip(own["beyond"], layer), claims.runs(layer)))
+        both, shared = np.unique(np.column_stack([ours, theirs])[(ours > 0) & (theirs > 0)], axis=0, return_counts=True)
+        smaller = np.minimum(np.bincount(ours)[both[:, 0]], np.bincount(theirs)[both[:, 1]])
+        pairs.append(both[2 * shared > smaller] + (claims.offset(index) - 1, -1))
+    return {"pairs": np.concatenate(pairs)}
+
+
+def _roster(claims: Claims, seams: Stored, _: int) -> Arrays:
+    """Each source takes the row of its strongest piece, and its id by its detection, then by its peak."""
+    pieces = claims.stored.gather("sources")
+    # Pieces that hold the peak of one detection are one source, so the detections are nodes too.
+    held = np.concatenate([part["held"] + (claims.offset(n), len(pieces)) for n, part in enumerate(claims.stored)])
+    group = components(held.max(initial=len(pieces)) + 1, np.concatenate([seams.gather("pairs"), held]))[: len(pieces)]
+    order = np.lexsort((pieces["peak_at"], -pieces["peak_snr"], group))
+    sources = pieces[order[np.unique(group[order], return_index=True)[1]]]
+    order = np.lexsort((sources["peak_at"], sources["first"]))
+    return {"sources": sources[order], "ids": np.argsort(order)[group] + 1}
