@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from benchmarks import depth, formats, matching, paper, scale, speed
+from benchmarks import depth, formats, matching, paper, report, scale, speed
 from benchmarks.bench import Bench
 
 GROUPS = {
@@ -13,6 +13,7 @@ GROUPS = {
     "features": speed.features,
     "commands": speed.commands,
     "formats": formats.formats,
+    "report": report.report,
     "sizes": scale.sizes,
     "stress": scale.stress,
     "workers": scale.workers,

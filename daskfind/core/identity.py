@@ -10,6 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
+from astropy.units import UnitBase
 from pydantic import BaseModel
 
 
@@ -36,7 +37,7 @@ def fingerprint(*values: object, met: list[object] | None = None) -> str:
                 return hashlib.sha256(value).hexdigest()
             case np.generic():
                 return value.item()
-            case np.dtype() | PurePath():
+            case np.dtype() | PurePath() | UnitBase():
                 return str(value)
             case range():
                 return value.start, value.stop, value.step

@@ -47,11 +47,11 @@ class Measured:
         return self.stored[batch]["spectra"]
 
 
-@stage(version=2, reads_results=True)
+@stage(version=3, reads_results=True)
 def measure(work: Workspace, prepared: Prepared, sources: Sources, settings: Measure) -> Measured:
     """Measure each source in its mask."""
     batches = Batches.declare(work, "boxes", sources.table)
-    task = partial(_measure_batch, prepared.measured, sources.mask, batches, settings)
+    task = partial(_measure_batch, prepared, sources.mask, batches, settings)
     return Measured(batches, work.declare("measure", task, len(batches)))
 
 
@@ -88,8 +88,8 @@ def pixel_origin(cube: Cube, settings: Measure) -> Triple:
     return cube.origin if settings.offset else (0, 0, 0)
 
 
-def _measure_batch(cube: Cube, mask: Mask, batches: Batches, settings: Measure, index: int) -> Arrays:
-    boxes = batches[index]
+def _measure_batch(prepared: Prepared, mask: Mask, batches: Batches, settings: Measure, index: int) -> Arrays:
+    boxes, cube = batches[index], prepared.measured
     calibration = Calibration(cube.axes, cube.shape[0], settings)
     sums = np.zeros(len(boxes), SOURCE)
     channels = np.zeros((len(boxes), extents(boxes)[0].max(initial=1)), CHANNEL)
@@ -104,7 +104,8 @@ def _measure_batch(cube: Cube, mask: Mask, batches: Batches, settings: Measure, 
         channels["count"],
     )
     with np.errstate(divide="ignore", invalid="ignore"):
-        columns = _finalised(boxes, sums, channels, calibration)
+        columns = _finalised(boxes, sums, channels, calibration, prepared.error_factors)
+    columns["flag"] = columns["flag"] | np.array([prepared.touched(bounds(box)) for box in boxes], int)
     return {"sources": structured({name: _finite(values) for name, values in columns.items()}), "spectra": spectra}
 
 
@@ -112,7 +113,9 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(values), np.nan, values) if values.dtype == float else values
 
 
-def _finalised(boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibration: Calibration) -> Columns:
+def _finalised(
+    boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibration: Calibration, noisier: np.ndarray
+) -> Columns:
     sizes = extents(boxes)
     z = np.minimum(boxes["z_min"][:, None] + np.arange(channels.shape[1]), boxes["z_max"][:, None])
     sign, rms, count = sums["sign"], sums["rms"], channels["count"]
@@ -122,7 +125,7 @@ def _finalised(boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibr
     correlated = (count * calibration.correlated[z]).sum(axis=1) / count.sum(axis=1)
     columns = parameters.voxel_statistics(sums) | parameters.centroids(sums, sizes, rms * np.sqrt(correlated))
     columns |= parameters.ellipses(sums, columns["y"], columns["x"]) | parameters.line_widths(spectra, sizes[0])
-    flux_variance = count * (calibration.correlated * (calibration.density * calibration.width) ** 2)[z]
+    flux_variance = count * (calibration.correlated * (calibration.density * calibration.width * noisier) ** 2)[z]
     columns |= {name: sums[name] for name in ("flag", "x_peak", "y_peak")} | {
         "voxels": count.sum(axis=1),
         "pixels": (count**2).sum(axis=1) / count.sum(axis=1),

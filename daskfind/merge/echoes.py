@@ -12,7 +12,7 @@ FURTHEST = (128, 64, 64)
 
 
 def line_boxes(rows: np.ndarray, shape: Triple, beam: float, *, margin: Triple = (0, 0, 0)) -> np.ndarray:
-    """The box around each detection and the kernel at its peak with a `margin`, as (detection, start and stop, axis)."""
+    """The box around each detection and its peak's kernel with a `margin`, as (detection, start and stop, axis)."""
     peak, sky = _peaks(rows, shape), np.hypot(rows["kernel_xy"], beam)
     reach = np.column_stack([rows["kernel_z"], sky, sky]).astype(int) // 2 + margin
     low, high = (np.column_stack([rows[f"{axis}_{end}"] for axis in "zyx"]) for end in ("min", "max"))

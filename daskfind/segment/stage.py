@@ -16,6 +16,7 @@ from daskfind.execution.batches import in_batches
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
 from daskfind.merge import line_boxes
+from daskfind.prepare import Prepared
 from daskfind.reliability import PeakRating, Rated, least_reliability
 from daskfind.segment.claims import Claims, claimed, settle
 from daskfind.segment.cutout import SOURCE, Segmenter
@@ -29,6 +30,7 @@ APERTURE_BEAMS = 0.4
 def segment(
     work: Workspace,
     finder: Finder,
+    prepared: Prepared,
     rated: Rated,
     detections: Sources,
     selection: Select,
@@ -46,7 +48,12 @@ def segment(
     plan = work.keep("regions", {"regions": cut[order], "detections": emitting, "zones": boxes, "groups": groups})
     rating = PeakRating.declare(work, rated, least_reliability(rated, selection))
     claims = Claims.declare(
-        work, work.declare("segment", partial(_segment, finder, link.positivity, rating, plan, edges), len(edges) - 1)
+        work,
+        work.declare(
+            "segment",
+            partial(_segment, finder, prepared.measured, link.positivity, rating, plan, edges),
+            len(edges) - 1,
+        ),
     )
     seams = work.declare("sew", partial(_sew, claims), claims.stored.count)
     roster = work.declare("roster", partial(_roster, claims, seams), 1)
@@ -55,7 +62,13 @@ def segment(
 
 
 def _segment(
-    finder: Finder, positivity: bool, rating: PeakRating, plan: Stored, edges: tuple[int, ...], index: int
+    finder: Finder,
+    measured: Cube,
+    positivity: bool,
+    rating: PeakRating,
+    plan: Stored,
+    edges: tuple[int, ...],
+    index: int,
 ) -> Arrays:
     search = finder.search(range(len(finder.kernels)))
     steps = tuple(
@@ -71,13 +84,16 @@ def _segment(
         batch, windows, read_each(finder.cube.read, windows, largest=WINDOW_VOXELS), strict=True
     ):
         assert data is not None
-        barred = ~(data >= 0) if positivity else np.isnan(data)
         near = np.flatnonzero(touching(boxes, window))
         box, labels, sources, holders = segmenter(
             data, window, detections[near], boxes[near], groups[near] == region["group"]
         )
         held.append(np.column_stack([holders + count - 1, near])[holders > 0])
-        labels[barred[box.within(window)]] = 0
+        if (
+            positivity or np.isnan(data[box.within(window)]).any()
+        ):  # what is only blank for the search is still measured
+            values = measured.read(box)
+            labels[~(values >= 0) if positivity else np.isnan(values)] = 0
         runs, core = find_runs(labels, box), Window(*map(triple, region["core"]))
         runs["label"] += count
         parts.append(clip(runs, core))
