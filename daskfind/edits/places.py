@@ -9,7 +9,7 @@ lazy from astropy.coordinates import SkyCoord
 
 from daskfind.core.arrays import look_up
 from daskfind.core.constants import HI_HZ
-from daskfind.core.mask import Mask, clip, extents, joined
+from daskfind.core.mask import Mask, Sources, clip, extents, joined
 from daskfind.core.window import Window
 from daskfind.edits.file import Edit
 from daskfind.io.cube import Axes, Cube
@@ -100,6 +100,15 @@ def fitting(voxel: np.ndarray, table: np.ndarray, mask: Mask, beam: float, *, an
     if np.isnan(voxel[0]):
         return np.union1d(held, table["id"][reached]).tolist()
     return held.tolist() or table["id"][reached][np.argsort(near[reached], kind="stable")[:1]].tolist()
+
+
+def on_other_detection(voxel: np.ndarray, merged: Merged, sources: Sources) -> bool:
+    """Whether a place is off every source, and on a detection that gave none."""
+    window = line_of_sight(voxel, 0)
+    if np.isnan(voxel[0]) or len(sources.mask.runs(window)):
+        return False
+    selected = CandidateMask.of(merged, np.unique(sources.table["first"]))
+    return len(merged.mask.runs(window)) > len(selected.runs(window))
 
 
 def line_of_sight(voxel: np.ndarray, channels: int) -> Window:

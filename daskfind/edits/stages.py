@@ -15,7 +15,16 @@ from daskfind.core.arrays import columns_of, structured
 from daskfind.core.mask import Sources, components
 from daskfind.core.stored import Arrays
 from daskfind.edits.file import Edit, read_edits
-from daskfind.edits.places import CandidateMask, adjoining, edits_line, encloses, fitting, offsets, voxels_of
+from daskfind.edits.places import (
+    CandidateMask,
+    adjoining,
+    edits_line,
+    encloses,
+    fitting,
+    offsets,
+    on_other_detection,
+    voxels_of,
+)
 from daskfind.edits.relabel import with_parts, with_regrouped
 from daskfind.edits.splitting import split_source
 from daskfind.execution.stage import stage
@@ -29,7 +38,8 @@ from daskfind.reliability import Accepted, Rated
 
 MOST_NAMED = 8
 """The lines that one warning lists. The report lists them all."""
-OUTSIDE, NOTHING, SEVERAL = "it lies outside the cube", "no source is there", "several sources are there: give freq"
+OUTSIDE, NO_SKY = "it lies outside the cube", "the cube has no sky coordinates: give x, y and z"
+NOTHING, SEVERAL = "no source is there", "several sources are there: give freq"
 
 
 @dataclass(frozen=True)
@@ -88,9 +98,7 @@ def place_edits(given: Input, prepared: Prepared, physical: Physical) -> Edits:
     margin = 0.5 + np.array([0, edits.beam, edits.beam])  # a source that the edge cuts may have its middle beyond it
     outside = ((edits.voxels < -margin) | (edits.voxels > np.subtract(cube.shape, 1) + margin)).any(axis=1)
     for n in np.flatnonzero(outside | np.isnan(edits.voxels[:, 1:]).any(axis=1)).tolist():
-        edits.faults[n] = (
-            OUTSIDE if cube.axes.has_sky or outside[n] else "the cube has no sky coordinates: give x, y, z"
-        )
+        edits.faults[n] = OUTSIDE if cube.axes.has_sky or outside[n] else NO_SKY
     return edits
 
 
@@ -148,14 +156,16 @@ def _split(cube: Cube, sources: Sources, jobs: list[tuple[int, np.ndarray]], ind
 
 
 @stage(version=1)
-def merge_and_reject(work: Workspace, edits: Edits, sources: Sources) -> Sources:
+def merge_and_reject(work: Workspace, edits: Edits, merged: Merged, sources: Sources) -> Sources:
     """Join the sources of each group, and drop the rejected ones. A source that is also accepted stays."""
     if not edits.having("merge", "reject"):
         return sources
     work.compute()
-    ids = edits.place(edits.having("merge", "reject", "accept"), sources)
+    # Rejecting a candidate that was not selected anyway must not reach for the source beside it.
+    rejects = [n for n in edits.having("reject") if not on_other_detection(edits.voxels[n], merged, sources)]
+    ids = edits.place([*rejects, *edits.having("merge", "accept")], sources)
     accepted, rejected = {ids[n] for n in edits.having("accept")}, []
-    for n in edits.having("reject"):
+    for n in filter(ids.__contains__, rejects):
         if ids[n] in accepted:
             edits.faults[n] = "another edit accepts the same source"
         else:
@@ -177,14 +187,14 @@ def add_comments(edits: Edits, sources: Sources, catalogue: Table) -> Table:
     """Add the column `comment`, and to `meta` the warnings and what became of each edit."""
     if not edits.name:
         return catalogue
-    # A merge or a split that failed may still have a comment for its source.
-    lost = {n for n, fault in edits.faults.items() if fault in (OUTSIDE, NOTHING, SEVERAL)}
-    rejected = set(edits.having("reject"))
-    ids = edits.place(
-        [n for n in np.flatnonzero(np.isfinite(edits.voxels[:, 2])).tolist() if n not in lost | rejected], sources
-    )
+    ids = edits.place(edits.having("accept", ""), sources)
+    # The other rows have been judged, and only bring their comments. One that failed may have a source all the same.
+    for n, row in enumerate(edits.rows):
+        fault = edits.faults.get(n)
+        if n not in ids and fault not in (OUTSIDE, NO_SKY, NOTHING, SEVERAL) and (fault or row.action != "reject"):
+            ids[n] = next(iter(fitting(edits.voxels[n], sources.table, sources.mask, edits.beam)), 0)
     comments: dict[int, dict[str, None]] = defaultdict(dict)
-    for n, label in ids.items():
+    for n, label in sorted(ids.items()):
         comments[label][edits.rows[n].comment] = None
     catalogue = catalogue.copy(copy_data=False)
     texts = ["; ".join(filter(None, comments.get(label, ()))) for label in catalogue["id"].tolist()]

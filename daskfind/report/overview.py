@@ -53,7 +53,7 @@ def axes(run: Run, scales: Scales) -> dict[str, Any]:
         "corner": cube.origin,
         "spectral": vars(scales.spectral),
         "frequencies": edits_line(Line.of(cube.axes, run.config.physical)).frequency(np.arange(cube.shape[0])),
-        "units": {"voxel": scales.voxel.unit, "density": scales.density.unit, "moment": scales.moment.unit},
+        "units": {"voxel": scales.voxel.unit, "moment": scales.moment.unit},
         "beam": beam and vars(beam),
         "sky": _sky(cube) if cube.axes.has_sky else None,
     }

@@ -49,7 +49,7 @@ def write_report(path: Path, run: Run) -> None:
     tables = {}
     packs: list[Arrays] = []
     for name, table in listed.items():
-        tables[name] = describe(table, run, style, len(packs))
+        tables[name] = describe(table, run, len(packs))
         packs += table.stamps.stored if table.stamps else []
     results: Iterable[Arrays] = stamps.stored if (stamps := listed["sources"].stamps) else []
     spectrum = sum((result["spectrum"] for result in results), np.zeros(run.cube.shape[0]))

@@ -36,6 +36,7 @@ class Listed:
     total: int
     pictured: np.ndarray
     stamps: Stamps | None
+    style: Style
 
 
 def list_sources(run: Run, style: Style) -> Listed:
@@ -72,7 +73,7 @@ def list_rejected(run: Run, style: Style) -> Listed:
     return _listed(run, style, "rejected", table, total, pictured, mask, labels)
 
 
-def describe(listed: Listed, run: Run, style: Style, first_pack: int) -> dict[str, Any]:
+def describe(listed: Listed, run: Run, first_pack: int) -> dict[str, Any]:
     """What the page needs of a table, whose packs are numbered from `first_pack`."""
     table, cube, origin = listed.table.copy(copy_data=False), run.cube, pixel_origin(run.cube, run.config.measure)
     anchors = np.array([table[axis] - start for axis, start in zip("zyx", origin, strict=True)], float)
@@ -83,7 +84,7 @@ def describe(listed: Listed, run: Run, style: Style, first_pack: int) -> dict[st
     names = SHOWN + ("comment",) * ("comment" in table.colnames)
     columns = [_described(table[name]) for name in names if name in table.colnames]
     if listed.stamps and "f_sum" not in table.colnames:
-        flux, unit = np.full(len(table), np.nan), style.scales.flux.unit
+        flux, unit = np.full(len(table), np.nan), listed.style.scales.flux.unit
         flux[listed.pictured] = listed.stamps.by_row("flux")
         name = "f_sum_kms" if "km/s" in unit else "f_sum"
         columns.append({"name": name, "unit": unit, "meaning": "Flux in the detected voxels", "values": flux})
@@ -96,6 +97,7 @@ def describe(listed: Listed, run: Run, style: Style, first_pack: int) -> dict[st
         "total": listed.total,
         "columns": sorted(columns, key=lambda column: names.index(column["name"])),
         "places": places,
+        "density": listed.style.scales.density.unit,
         "angles": table["kin_pa"],
         "packs": addresses[0],
         "slots": addresses[1],
@@ -108,7 +110,7 @@ def _listed(
     rows: Columns = {key: np.asarray(table[key])[pictured] for key in (*BOUNDS, *"xyz", "kin_pa")}
     rows |= {"id": np.asarray(labels)[pictured], "f_sum": np.asarray(table["snr"])[pictured]}  # for its sign
     stamps = Stamps.declare(run.plan.work, name, style, mask, rows) if len(pictured) else None
-    return Listed(table, total, pictured, stamps)
+    return Listed(table, total, pictured, stamps, style)
 
 
 def _most_reliable(rel: np.ndarray, snr: np.ndarray) -> np.ndarray:

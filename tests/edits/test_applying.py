@@ -17,7 +17,7 @@ PAIR = (32, 46, 30), (32, 46, 37)
 """They overlap too much for a search to part them."""
 PEAKS = {LONE: 8, LEFT: 6, RIGHT: 7, PAIR[0]: 16, PAIR[1]: 11, FAINT: 2}
 SETTINGS = QUIET | {"select.min_snr": 7}
-"""Only the cut on S/N leaves out the faint galaxy."""
+"""The cut on S/N leaves out the faint galaxy."""
 UNIT_FLUX = 7 * (5 / 3) ** 2 * 18500
 
 
@@ -104,7 +104,7 @@ def test_edits_detect_nothing_again_and_keep_the_invariant(cube, edited, tmp_pat
     assert stages and stages == {path: path.stat().st_mtime_ns for path in run.folder.work.glob("detect-*/*")}
     assert_same_results(run, edited(*EVERY_KIND, out=tmp_path / "blocks", block=(32, 32, 32)))
     (tmp_path / "edits.csv").unlink()
-    assert len(open_run(tmp_path / "out").retune({"select.min_snr": 0}).selected) >= 5
+    assert len(open_run(tmp_path / "out").retune({"select.min_snr": 7}).selected) == len(before.catalogue)
 
 
 def test_edits_hold_in_a_region_of_a_reimaged_cube(edited, tmp_path):
@@ -175,3 +175,22 @@ def test_a_bad_file_stops_the_search_before_it_starts(edited, tmp_path):
     with pytest.raises(DaskfindError, match="line 2 has the action 'drop'"):
         edited(row("drop", LONE), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_rejecting_an_unselected_candidate_spares_the_source_beside_it(edited, tmp_path):
+    speck = (35, 20, 20)
+    data = (
+        noise(SHAPE) + blob(SHAPE, (20, 20, 20), peak=8, channels=21, fwhm=4) + blob(SHAPE, speck, peak=9, channels=1)
+    )
+    cube = write_cube(tmp_path / "speck.fits", data)
+    settings = {"detect.kernels_z": [1], "select.min_snr": 12, "apertures.enable": False}
+    run = edited(row("reject", speck), cube=cube, out=tmp_path, settings=settings)
+    assert len(run.catalogue) == 1 and run.catalogue.meta["edits"][0]["fault"] == ""
+    beside = row("reject", (33, 20, 20))
+    assert not edited(beside, cube=cube, out=tmp_path, settings=settings).catalogue
+
+
+def test_one_part_of_a_split_can_be_rejected(edited):
+    run = edited(row("split", PAIR[0], "stays"), row("split", PAIR[1], "goes"), row("reject", PAIR[1]))
+    assert not any(edit["fault"] for edit in run.catalogue.meta["edits"])
+    assert source_at(run, PAIR[1]) is None and source_at(run, PAIR[0])["comment"] == "stays"

@@ -3,7 +3,7 @@
 import { drawCurves } from "#charts";
 import { bitmap, NIGHT, RAINBOW } from "#colours";
 import { element } from "#dom";
-import { summaryOf } from "#marks";
+import { markedRows, summaryOf } from "#marks";
 import { extentOf, velocities } from "#pictures";
 import { Plot, range } from "#plot";
 import { channelAt, run, spectralAt, spectralLabel, tables } from "#run";
@@ -87,26 +87,43 @@ function listen(canvas, plot, view, distance, limits) {
   };
 }
 
+/** The rows of each filter as last drawn, since many take longer than a key press may. @type {WeakMap<number[], { key: string, layer: OffscreenCanvas }>} */
+const layers = new WeakMap();
+
+/** The rows that pass in colour, over the other sources in grey. @param {Plot} plot @param {View} view */
+function drawRows(plot, { table, order }) {
+  const passing = new Set(table === tables.sources ? order : []);
+  for (let row = 0; row < tables.sources.length; row++) {
+    const [, y, x] = tables.sources.voxel(row);
+    if (!passing.has(row)) plot.disc(plot.x(x), plot.y(y), tables.sources.length > 2000 ? 0.5 : 1.5, "#56657a");
+  }
+  const scale = (Math.min(0.9, 16 / Math.sqrt(order.length)) * plot.width) / 400;
+  const snr = table.numbers("snr");
+  for (const row of order.toReversed()) {
+    const [[z, y, x], map] = [table.voxel(row), table === tables.sources && maps[row]];
+    const radius = Math.max(Math.sqrt(Math.min(Math.abs(snr[row]), 100) + 2) * scale, order.length < 300 ? 2 : 0.6);
+    if (map) plot.image(map.image, ...map.extent);
+    else plot.disc(plot.x(x), plot.y(y), radius, `rgb(${hueOf(spectralAt(z))})`);
+  }
+}
+
 /** @param {HTMLCanvasElement} canvas @param {View} view */
 export function drawField(canvas, view, { large = false } = {}) {
   const bar = large ? { colours: RAINBOW, ends: band, label: spectralLabel } : undefined;
   const plot = new Plot(canvas, { ...fieldFrame(), bar, ground: NIGHT });
-  const { table, order } = view;
-  const passing = new Set(table === tables.sources ? order : []);
-  for (let row = 0; row < tables.sources.length; row++) {
-    const [, y, x] = tables.sources.voxel(row);
-    if (!passing.has(row)) plot.disc(plot.x(x), plot.y(y), 1, "#56657a");
+  const [{ table, order }, key] = [view, [canvas.width, canvas.height, maps.length].join()];
+  const kept = layers.get(order);
+  if (kept?.key === key) plot.pen.drawImage(kept.layer, 0, 0, plot.size[0], plot.size[1]);
+  else {
+    drawRows(plot, view);
+    const layer = new OffscreenCanvas(canvas.width, canvas.height);
+    layer.getContext("2d")?.drawImage(canvas, 0, 0);
+    layers.set(order, { key, layer });
   }
-  const scale = (Math.min(0.9, 16 / Math.sqrt(order.length)) * plot.width) / 400;
-  const snr = table.numbers("snr");
-  for (const row of order) {
-    const [[z, y, x], map] = [table.voxel(row), table === tables.sources && maps[row]];
-    const radius = Math.max(Math.sqrt(Math.min(Math.abs(snr[row]), 100) + 2) * scale, order.length < 300 ? 2 : 0.6);
-    plot.pen.globalAlpha = summaryOf({ table, row }).actions.includes("reject") ? 0.2 : 1;
-    if (map) plot.image(map.image, ...map.extent);
-    else plot.disc(plot.x(x), plot.y(y), radius, `rgb(${hueOf(spectralAt(z))})`);
+  for (const row of markedRows(table).filter((row) => summaryOf({ table, row }).actions.includes("reject"))) {
+    const [, y, x] = table.voxel(row);
+    plot.text("×", plot.x(x), plot.y(y), { colour: "white", bold: true });
   }
-  plot.pen.globalAlpha = 1;
   if (view.row !== undefined) {
     const [, y, x] = table.voxel(view.row);
     plot.cross(plot.x(x), plot.y(y), [8, 18], "white");
@@ -120,7 +137,7 @@ export function drawField(canvas, view, { large = false } = {}) {
 export function drawBand(canvas, view) {
   const plot = drawCurves(canvas, {
     title: tables.sources.data.packs.includes(-1) ? "Sum of the pictured sources" : "Sum of all sources",
-    ...{ xlabel: spectralLabel, ylabel: run.units.density, x: run.spectral.values },
+    ...{ xlabel: spectralLabel, ylabel: tables.sources.data.density, x: run.spectral.values },
     lines: { sum: [run.kinds.accepted, run.spectrum] },
     mark: view.row === undefined ? null : spectralAt(view.table.voxel(view.row)[0]),
   });

@@ -14,12 +14,14 @@ function keyOf({ action, ra, dec, freq, x, y, z }) {
   return [action === "merge" || action === "split" ? action : "verdict", ra, dec, freq, x, y, z].join();
 }
 
-/** @param {Entry} entry */
-const nameOf = ({ table, row }) => `${table.name}/${table.numbers("id")[row]}`;
-
 /** A new mark, of this row if one is given. @param {Place & Partial<Edit>} edit @param {Entry} [entry] @returns {Mark} */
 export function newMark(edit, entry) {
-  const made = { time: Date.now(), cube: run.cube, search: run.search, owner: entry ? nameOf(entry) : "" };
+  const made = {
+    time: Date.now(),
+    cube: run.cube,
+    search: run.search,
+    owner: entry ? `${entry.table.name}/${entry.table.numbers("id")[entry.row]}` : "",
+  };
   return rounded({ action: "", comment: "", group: "", ...edit, ...made });
 }
 
@@ -32,27 +34,32 @@ for (const { id, fault, ...edit } of run.edits) {
 
 /** @type {Map<string, Mark>} */
 const marks = new Map();
-/** @type {Map<string, Entry | undefined>} */
-const owners = new Map();
-/** @type {Map<string, Mark[]>} */
-let byOwner = new Map();
+/** @type {WeakMap<Mark, Entry | undefined>} */
+const owners = new WeakMap();
+/** By table and row. @type {Map<import("#run").Table | undefined, Map<number | undefined, Mark[]>>} */
+const byOwner = new Map();
 /** What each change replaced, and the row that was open. @type {{ before: Map<string, Mark | undefined>, entry?: Entry }[]} */
 const history = [];
 
 /** The row of a mark: the one that it was made on, or the one at its place. @param {Mark} mark */
 export function ownerOf(mark) {
-  const key = keyOf(mark);
-  if (!owners.has(key)) {
+  if (!owners.has(mark)) {
+    const key = keyOf(mark);
     const [name, id] = ((mark.search === run.search && mark.owner) || applied.get(key)?.mark.owner || "").split("/");
     const row = tables[name]?.rowOfId.get(Number(id));
-    owners.set(key, row === undefined ? entryAt(mark) : { table: tables[name], row });
+    owners.set(
+      mark,
+      row === undefined ? entryAt(mark, applied.has(key) && mark.action !== "split") : { table: tables[name], row },
+    );
   }
-  return owners.get(key);
+  return owners.get(mark);
 }
 
 export const allMarks = () => [...marks.values()].sort((a, b) => a.time - b.time);
 /** @param {Entry} entry */
-export const marksOf = (entry) => byOwner.get(nameOf(entry)) ?? [];
+export const marksOf = ({ table, row }) => byOwner.get(table)?.get(row) ?? [];
+/** @param {import("#run").Table} table */
+export const markedRows = (table) => [...(byOwner.get(table)?.keys() ?? [])].map(Number);
 export const canUndo = () => history.length > 0;
 
 /** What became of a mark in this search; undefined if it is newer. @param {Mark} mark */
@@ -64,6 +71,7 @@ export function faultOf(mark) {
 /** A row's actions, of which accepting outweighs rejecting, and its comment. @param {Entry} entry */
 export function summaryOf(entry) {
   const own = marksOf(entry);
+  if (!own.length) return { actions: [], comment: "" };
   const actions = new Set(own.map((mark) => mark.action).filter(Boolean));
   if (actions.has("accept")) actions.delete("reject");
   return {
@@ -73,10 +81,13 @@ export function summaryOf(entry) {
 }
 
 function regroup() {
-  byOwner = Map.groupBy(marks.values(), (mark) => {
-    const owner = ownerOf(mark);
-    return owner ? nameOf(owner) : "";
-  });
+  byOwner.clear();
+  for (const [table, own] of Map.groupBy(marks.values(), (mark) => ownerOf(mark)?.table)) {
+    byOwner.set(
+      table,
+      Map.groupBy(own, (mark) => ownerOf(mark)?.row),
+    );
+  }
   announce("marks");
 }
 
@@ -98,7 +109,12 @@ export function loadMarks() {
       /** @type {Mark} */
       const mark = JSON.parse(text);
       const key = name.slice(PREFIX.length);
-      if (applied.has(key) ? mark.time < run.edited : mark.cube !== run.cube && !isInside(mark)) continue;
+      if (
+        applied.has(key)
+          ? mark.search !== run.search && mark.time < run.edited
+          : mark.cube !== run.cube && !isInside(mark)
+      )
+        continue;
       if (mark.removed) marks.delete(key);
       else marks.set(key, mark);
     }

@@ -16,6 +16,8 @@ import { skyFrame, steps } from "#sky";
 
 /** A spectrum is also shown smoothed, by two more channels for every so many: a wide, faint line hides in its noise. */
 const SMOOTHING_CHANNELS = 40;
+/** Those of highest S/N are named on a map. */
+const MOST_NEIGHBOURS = 3;
 
 /** @param {Stamp} stamp @param {number} axis @returns {Pair} */
 const endsOf = ({ start, shape }, axis, length = shape[axis]) => [start[axis] - 0.5, start[axis] + length - 0.5];
@@ -26,14 +28,19 @@ export const extentOf = (stamp) => [
   endsOf(stamp, 1, stamp.mom0.height * stamp.steps[0]),
 ];
 
-/** A colour scale that shows both the noise and a bright peak. @param {Picture} picture @param {string} label */
-function glow({ values, soft }, label) {
+/**
+ * A colour scale that shows both the noise and a strong peak, which is bright whatever its sign.
+ * @param {Picture} picture @param {string} label @param {boolean} negative
+ */
+function glow({ values, soft }, label, negative) {
   const [least, most] = range(values);
   /** @type {Pair} */
-  const ends = -least > 2 * most ? [least, Math.max(most, soft / 2)] : [-soft / 1.5, Math.max(most, soft)];
+  const ends = negative ? [Math.min(least, -soft), soft / 1.5] : [-soft / 1.5, Math.max(most, soft)];
   const [low, high] = ends.map((value) => Math.asinh(value / soft));
   const share = (/** @type {number} */ value) => (Math.asinh(value / soft) - low) / (high - low);
-  return { colours: HEAT, ends, label, share, colour: (/** @type {number} */ value) => HEAT(share(value)) };
+  /** @type {Colours} */
+  const colours = (along) => HEAT(negative ? 1 - along : along);
+  return { colours, ends, label, share, colour: (/** @type {number} */ value) => colours(share(value)) };
 }
 
 /** The spectral coordinate in each pixel of the mask, and how far noise lets it be trusted. @param {Stamp} stamp */
@@ -109,17 +116,19 @@ const frameOf = (stamp) => skyFrame(endsOf(stamp, 2), endsOf(stamp, 1));
 
 /** @type {Draw} */
 export function drawMoment0(canvas, stamp, { table, row }, seeds) {
-  const bar = glow(stamp.mom0, run.units.moment);
+  const bar = glow(stamp.mom0, run.units.moment, table.isNegative(row));
   const plot = new Plot(canvas, { ...frameOf(stamp), title: "Moment 0, and the mask", bar });
   plot.image(bitmap(stamp.mom0.values, stamp.mom0.width, bar.colour), ...extentOf(stamp));
   trace(plot, stamp, outline(stamp.mom1), CYAN);
   const { sources } = tables;
-  for (const [other, id] of sources.numbers("id").entries()) {
-    const voxel = sources.voxel(other);
-    const near = voxel.every((at, axis) => at >= stamp.start[axis] && at < stamp.start[axis] + stamp.shape[axis]);
-    if (near && (sources !== table || other !== row)) {
-      plot.text(`id ${id}`, plot.x(voxel[2]), plot.y(voxel[1]), { colour: CYAN, bold: true });
-    }
+  /** @type {(at: number, axis: number) => boolean} */
+  const isShown = (at, axis) => at >= stamp.start[axis] && at < stamp.start[axis] + stamp.shape[axis];
+  const neighbours = sources.voxels
+    .keys()
+    .filter((other) => sources.voxel(other).every(isShown) && (sources !== table || other !== row));
+  for (const other of neighbours.take(MOST_NEIGHBOURS)) {
+    const [, y, x] = sources.voxel(other);
+    plot.text(`id ${sources.numbers("id")[other]}`, plot.x(x), plot.y(y), { colour: CYAN, bold: true });
   }
   return finishMap(plot, stamp, table.voxel(row), seeds);
 }
@@ -157,16 +166,17 @@ export function drawBackdrop(canvas, stamp, { table, row }, seeds) {
   if (stamp.image?.values.some(Number.isFinite))
     plot.image(bitmap(stamp.image.values, stamp.image.width, GREYS), frame.x, frame.y);
   else plot.text("beyond the image", plot.left + plot.width / 2, plot.top + 10);
-  const peak = range(stamp.mom0.values)[1];
+  const sign = table.isNegative(row) ? -1 : 1;
+  const peak = range(stamp.mom0.values.map((value) => sign * value))[1];
   for (let level = stamp.mom0.soft / 1.5; level < peak; level *= 2)
-    trace(plot, stamp, contour(stamp.mom0, level), "#ff5a1f");
+    trace(plot, stamp, contour(stamp.mom0, sign * level), "#ff5a1f");
   return finishMap(plot, stamp, table.voxel(row), seeds, "#0b4f9e");
 }
 
 /** @type {Draw} */
 export function drawSlice(canvas, stamp, { table, row }, seeds) {
   const [[, y, x], angle, [step, , depth, length]] = [table.voxel(row), table.data.angles[row], stamp.steps];
-  const [[dx, dy], sky, bar] = [sliceStep(angle), steps(x, y), glow(stamp.pv, run.units.voxel)];
+  const [[dx, dy], sky, bar] = [sliceStep(angle), steps(x, y), glow(stamp.pv, run.units.voxel, table.isNegative(row))];
   const [east, north] = sky.arcsec ? sky.toSky(dx, dy) : [-dx, dy];
   const degrees = Math.round((Math.atan2(east, north) * 180) / Math.PI + 360) % 360;
   const [scale, name] = !sky.arcsec
@@ -210,7 +220,7 @@ export function drawSpectrum(canvas, { spectra: { values, width }, start }, { ta
   const [masked, whole] = [[...values.subarray(0, width)], [...values.subarray(width)]];
   const reach = Math.floor(width / SMOOTHING_CHANNELS);
   const plot = drawCurves(canvas, {
-    ...{ title: "Spectrum", xlabel: spectralLabel, ylabel: run.units.density },
+    ...{ title: "Spectrum", xlabel: spectralLabel, ylabel: table.data.density },
     x: run.spectral.values.slice(start[0], start[0] + width),
     lines: {
       outline: [run.kinds.positive, whole],
@@ -223,8 +233,12 @@ export function drawSpectrum(canvas, { spectra: { values, width }, start }, { ta
 }
 
 /** @type {Draw} */
-export function drawChannels(canvas, { channels, edges }) {
-  const [sheet, bar, count] = [new Sheet(canvas), glow(channels, run.units.voxel), edges.length - 1];
+export function drawChannels(canvas, { channels, edges }, { table, row }) {
+  const [sheet, bar, count] = [
+    new Sheet(canvas),
+    glow(channels, run.units.voxel, table.isNegative(row)),
+    edges.length - 1,
+  ];
   const { width, height, values } = channels;
   const scale = Math.min(((sheet.size[0] - 64) / count - 2) / width, (sheet.size[1] - 34) / height);
   const centres = edges.slice(1).map((edge, n) => spectralAt((edges[n] + edge - 1) / 2));

@@ -51,14 +51,18 @@ export function isInside(place) {
   return !(z < -1 || z > run.shape[0]) && meshes.icrs.some((node) => separation(node, wanted) < 0.75 * cell);
 }
 
-/** The nearest source or rejected candidate within reach. @param {Edit} edit @returns {import("#run").Entry | undefined} */
-export function entryAt(edit) {
+/**
+ * The nearest row within reach.
+ * @param {Edit} edit @param {boolean} sourceless whether the search has found that no source is there
+ * @returns {import("#run").Entry | undefined}
+ */
+export function entryAt(edit, sourceless) {
   const [z, wanted] = [channelOf(edit) + run.corner[0], direction(edit.ra, edit.dec)];
   let [least, nearest] = [
     edit.action === "split" ? SPLIT_REACH : 1,
     /** @type {import("#run").Entry | undefined} */ (undefined),
   ];
-  for (const { table, directions } of vetted) {
+  for (const { table, directions } of vetted.slice(sourceless ? 1 : 0)) {
     const { x, y, z: channel, pixels, channels } = table.data.places;
     for (let row = 0; row < table.length; row++) {
       const along = Math.abs(z - Number(channel[row])) / channels[row] || 0;

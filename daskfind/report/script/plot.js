@@ -149,7 +149,7 @@ export class Plot extends Sheet {
   #label(yticks) {
     const { left, top, width, height, frame } = this;
     const bottom = top + height;
-    const count = Math.max(width / 75, 1.5);
+    const count = Math.max(width / 75, frame.square ? 1.5 : 3);
     for (const [value, text] of frame.xticks?.(count) ?? ticks(frame.x, count)) {
       this.line(
         [bottom, bottom + 4].map((y) => [this.x(value), y]),

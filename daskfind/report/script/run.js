@@ -14,6 +14,9 @@ export class Table {
     this.length = data.packs.length;
     this.byName = new Map(data.columns.map((column) => [column.name, column]));
     this.rowOfId = new Map(this.numbers("id").map((id, row) => [id, row]));
+    const [z, y, x] = ["z", "y", "x"].map((axis) => this.numbers(axis));
+    /** @type {Triple[]} */
+    this.voxels = z.map((_, row) => [z[row] - run.origin[0], y[row] - run.origin[1], x[row] - run.origin[2]]);
   }
 
   /** A column of numbers, or none. @param {string} name */
@@ -21,10 +24,14 @@ export class Table {
     return /** @type {number[]} */ (this.byName.get(name)?.values ?? []);
   }
 
-  /** A row's centroid in the pixels of the searched cube. @param {number} row @returns {Triple} */
+  /** A row's centroid in the pixels of the searched cube. @param {number} row */
   voxel(row) {
-    const [z, y, x] = run.origin;
-    return [this.numbers("z")[row] - z, this.numbers("y")[row] - y, this.numbers("x")[row] - x];
+    return this.voxels[row];
+  }
+
+  /** Whether a row is a dip, and not emission. @param {number} row */
+  isNegative(row) {
+    return this.name === "absorption" || this.numbers("snr")[row] < 0;
   }
 
   /** The place by which an edit names a row. @param {number} row @returns {Place} */

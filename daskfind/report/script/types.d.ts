@@ -39,6 +39,8 @@ interface TableData {
   columns: Column[];
   /** With the pixels and the channels within which a mark fits the row. */
   places: Record<keyof Place, (number | null)[]> & Record<"pixels" | "channels", number[]>;
+  /** The unit of its spectra. */
+  density: string;
   angles: number[];
   packs: number[];
   slots: number[];
@@ -90,7 +92,7 @@ interface Run {
   corner: Triple;
   spectral: { name: string; unit: string; values: number[] };
   frequencies: (number | null)[];
-  units: Record<"voxel" | "density" | "moment", string>;
+  units: Record<"voxel" | "moment", string>;
   beam: Record<"major" | "minor" | "pa", number> | null;
   sky: { names: [string, string]; frame: string | null; nodes: number; own: Mesh; icrs: Mesh } | null;
   kinds: Record<string, string>;

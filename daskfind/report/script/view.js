@@ -105,7 +105,7 @@ export function readUrl() {
   showTab(TABS.find((tab) => tab === given.get("tab")) ?? "sources");
 }
 
-on(["tab", "open"], () => {
+function writeUrl() {
   const kept = new URLSearchParams(state.tab === "sources" ? {} : { tab: state.tab });
   for (const [name, { table, row, order, sort, usualSort, filter }] of Object.entries(views)) {
     if (row !== undefined && (name === state.tab || row !== order[0]))
@@ -114,4 +114,17 @@ on(["tab", "open"], () => {
     if (filter) kept.set(parameter(name, "filter"), filter);
   }
   history.replaceState(null, "", `#${kept}`);
+}
+
+/** Browsers refuse more changes of the URL than about so many in so many ms, as when a key is held down. */
+const [MOST_WRITES, WRITES_MS, PAUSE_MS] = [60, 30_000, 600];
+let [writes, timer] = [0, 0];
+
+on(["tab", "open"], () => {
+  clearTimeout(timer);
+  if (writes < MOST_WRITES) {
+    writes++;
+    setTimeout(() => writes--, WRITES_MS);
+    writeUrl();
+  } else timer = setTimeout(writeUrl, PAUSE_MS);
 });
