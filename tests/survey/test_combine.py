@@ -9,11 +9,10 @@ from astropy.coordinates import FK4, LSRK, SkyCoord
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from daskfind import DaskfindError, find, match, open_run, simulate
+from daskfind import DaskfindError, combine, find, match, open_run, simulate
 from daskfind.cli import main
 from daskfind.core.constants import HI_HZ, LIGHT_KMS
 from daskfind.io.tables import read_table
-from daskfind.survey.combine import combine
 
 QUIET = {"output.report": False, "output.plots": False}
 PIECES = [np.s_[z, :, x] for z in (np.s_[0:150], np.s_[50:200]) for x in (np.s_[0:90], np.s_[50:140])]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from daskfind import DaskfindError
-from daskfind.io.tables import read_positions, read_table, write, write_table
+from daskfind.io.tables import read_positions, read_table, velocity_column, write, write_table
 from daskfind.io.tables.positions import position_columns
 from daskfind.io.tables.text import read_layout, read_rows, spans
 
@@ -176,6 +176,11 @@ def test_frames_are_converted(names, frame):
     np.testing.assert_allclose(
         position_columns(table).icrs(table), [[expected.ra.deg, np.nan], [expected.dec.deg, np.nan]]
     )
+
+
+def test_a_column_of_velocities_with_text_is_not_passed_over_in_silence(saved, caplog):
+    assert velocity_column(read_table(saved('ra,dec,cz\n1,2,"1,445.5"\n'))) is None
+    assert "cells of the column cz are not plain numbers" in caplog.text
 
 
 def test_sofia_catalogue(data):

@@ -35,13 +35,16 @@ def optional_column(
     """The column that the user named, none for "none", or the only one of numbers that fits the earliest pattern."""
     if name is not None:
         return None if name.lower() == "none" else named_column(table, name)
-    usable = [c for c in (table.colnames if among is None else among) if table[c].dtype.kind in "iuf"]
+    among = table.colnames if among is None else among
+    usable = [c for c in among if table[c].dtype.kind in "iuf" and table[c].ndim == 1]
     for pattern in patterns:
-        found = [c for c in usable if table[c].ndim == 1 and re.fullmatch(pattern, plain_name(c))]
+        found = [c for c in usable if re.fullmatch(pattern, plain_name(c))]
         if len(found) > 1:
             log.warning("No %s is used, since it could be any of %s: name its column", what, ", ".join(found))
         if found:
             return found[0] if len(found) == 1 else None
+    for column in [c for c in among if re.fullmatch("|".join(patterns), plain_name(c))][:1]:
+        log.warning("No %s is used, since some cells of the column %s are not plain numbers", what, column)
     return None
 
 
