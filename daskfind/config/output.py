@@ -35,6 +35,12 @@ class Output(Section):
     """B_mask.zarr: source ids by voxel."""
     mask_fits: bool = False
     """B_mask.fits: the same, with the input's own axes."""
+    mask_grown: bool = False
+    """B_mask-grown.fits: the same with a margin around each source, as a generous clean mask."""
+    grow_beams: Annotated[float, Field(ge=0, le=10)] = 1.0
+    """That margin on the sky, in units of the beam's FWHM."""
+    grow_channels: Annotated[int, Field(ge=0, le=100)] = 2
+    """That margin along the spectrum, in channels."""
     mask_2d: bool = False
     """B_mask-2d.fits: source ids on the sky."""
     mask_raw: bool = False

@@ -54,7 +54,8 @@ class Imager:
     cube : Cube
         As `Run.cube` gives it.
     mask : array of shape (z, y, x), or Mask
-        The source ids by voxel, such as `Run.mask`.
+        The source ids by voxel, such as `Run.mask`. An array says nothing of the wider aperture in which a search
+        may have summed fluxes, so spectra then cover the mask alone. `Imager.of` knows that aperture.
     config : Config
         The settings of the search, such as `Run.config`.
 
@@ -85,7 +86,8 @@ class Imager:
 
     def cubelets(self, sources: Any) -> Iterator[Cubelet]:
         """The surroundings of some rows of the catalogue, in their order."""
-        margin = self.settings.margin_z, self.settings.margin_xy, self.settings.margin_xy
+        sky = max(self.settings.margin_xy, int(self.mask.margin))
+        margin = self.settings.margin_z, sky, sky
         windows = [self.box(source).grown(margin) for source in sources]
         return map(partial(Cubelet, self), sources, self.patches(windows), strict=False)
 
@@ -147,6 +149,7 @@ class Imager:
 @dataclass(frozen=True)
 class _ArrayMask:
     ids: Any
+    margin = 0.0
 
     def read(self, window: Window) -> np.ndarray:
         return np.asarray(self.ids[window.slices], np.int32)
@@ -180,10 +183,10 @@ class Cubelet:
         return mom0 * np.float32(np.interp(channel, np.arange(len(factors)), factors))
 
     def spectrum(self, *, aperture: bool = False) -> Spectrum:
-        """Summed in the mask; or, with `aperture`, over the mask's outline on the sky in every channel."""
+        """Summed where `f_sum` is; or, with `aperture`, over the outline of that on the sky in every channel."""
         flux, count = np.zeros((2, self.window.shape[0]))
         for piece in self.patch.columns():
-            projections.add_spectrum(piece.data, piece.labels, self.label, aperture, flux, count)
+            projections.add_spectrum(piece.data, piece.apertures, self.label, aperture, flux, count)
         z, calibration = np.arange(self.window.start[0], self.window.stop[0]), self.imager.calibration
         return Spectrum(
             z + self.imager.origin[0], calibration.spectral[z], flux * calibration.density[z], count.astype(int)

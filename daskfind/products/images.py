@@ -5,6 +5,7 @@ and a dense cube would pass through one host anyway if workers wrote parts to be
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from numpy.typing import DTypeLike
 
 from daskfind.config import Config
 from daskfind.core.mask import Mask, paint, silhouette
+from daskfind.core.mask.runs import grow
 from daskfind.core.stored import Arrays
 from daskfind.core.window import Grid, Triple, Window, triple
 from daskfind.execution.batches import Batches
@@ -71,6 +73,11 @@ def labels(mask: Mask, window: Window) -> np.ndarray | None:
     return paint(runs, window).view(np.dtype(np.int32).newbyteorder()) if len(runs) else None
 
 
+def grown_labels(mask: Mask, channels: int, pixels: float, window: Window) -> np.ndarray | None:
+    near = mask.runs(window.grown((channels, int(pixels), int(pixels))))
+    return grow(near, window, channels, pixels) if len(near) else None
+
+
 def detected(mask: Mask, window: Window) -> np.ndarray | None:
     runs = mask.runs(window)
     return (paint(runs, window) != 0).view(np.uint8) if len(runs) else None
@@ -93,7 +100,7 @@ def write_maps(work: Workspace, paths: dict[str, Path], imager: Imager, catalogu
 
 
 def _map_strip(_: int, cube: Cube, mask: Mask, config: Config, batches: Batches, grid: Grid, index: int) -> Arrays:
-    maps = Imager(cube, mask, config).field(batches.table, grid[index])
+    maps = Imager(cube, replace(mask, margin=0), config).field(batches.table, grid[index])
     return {kind: getattr(maps, kind) for kind in FIELD_MAPS}
 
 

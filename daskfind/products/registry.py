@@ -43,6 +43,7 @@ def products(config: Config) -> list[Product]:
         *(Product(True, (f"cat.{suffix}",), _catalogue) for suffix in dict.fromkeys(output.formats)),
         Product(output.mask_zarr, ("mask.zarr",), _zarr_mask, in_parts=True),
         Product(output.mask_fits, ("mask.fits",), _fits_mask),
+        Product(output.mask_grown, ("mask-grown.fits",), _grown_mask),
         Product(output.mask_2d, ("mask-2d.fits",), _sky_mask),
         Product(output.mask_raw, ("mask-raw.fits",), _raw_mask),
         Product(output.moments, tuple(f"{kind}.fits" for kind in images.FIELD_MAPS), _moments),
@@ -84,6 +85,12 @@ def _zarr_mask(run: Run, path: Path) -> None:
 
 def _fits_mask(run: Run, path: Path) -> None:
     images.write_cube(run.plan.work, path, partial(images.labels, run.sources.mask), run.cube.axes, dtype="i4")
+
+
+def _grown_mask(run: Run, path: Path) -> None:
+    output, axes = run.config.output, run.cube.axes
+    labels = partial(images.grown_labels, run.sources.mask, output.grow_channels, output.grow_beams * axes.beam_pixels)
+    images.write_cube(run.plan.work, path, labels, axes, dtype="i4")
 
 
 def _sky_mask(run: Run, path: Path) -> None:

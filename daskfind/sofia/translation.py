@@ -141,6 +141,7 @@ def _detection(par: Values) -> dict[str, Any]:
         "detect.kernels_z": sorted(int(width) | 1 for width in par["scfind.kernelsZ"]),
         "detect.replacement": par["scfind.replacement"] if par["scfind.replacement"] >= 0 else None,
         "detect.rescale": par["scaleNoise.enable"] and par["scaleNoise.scfind"],
+        "link.keep_labels": not par["linker.enable"],  # SoFiA's linker labels an input mask afresh
         "filter.min_fill": max(par["linker.minFill"], 0),
     }
 
@@ -164,9 +165,11 @@ def _selection(par: Values, given: Values, cube: Cube) -> dict[str, Any]:
 
 
 def _products(par: Values) -> dict[str, Any]:
+    searches = par["scfind.enable"] or par["threshold.enable"]
+    has_sources = par["linker.enable"] or not searches  # without a search, they are the labels of the input mask
     settings = {
         "output.name": re.sub(r"\.fits?$", "", par["output.filename"], flags=re.IGNORECASE),
-        "output.formats": [suffix for key, suffix in FORMATS.items() if par[key] and par["linker.enable"]],
+        "output.formats": [suffix for key, suffix in FORMATS.items() if par[key] and has_sources],
         "output.noise": par["output.writeNoise"] and par["scaleNoise.enable"],
         "output.plots": par["reliability.plot"] and par["reliability.enable"],
         "measure.prefix": par["parameter.prefix"] or "SoFiA",

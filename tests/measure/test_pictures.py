@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from daskfind import find
 from daskfind.measure import Imager, patch
+from tests import helpers
 from tests.measure.scenes import BEAM, BEAM_AREA, STEP, galaxies, header, scene
 
 DATA, LABELS = galaxies()
@@ -91,3 +93,12 @@ def test_column_density_follows_meyer_2017(tmp_path, unit, radio):
 @pytest.mark.parametrize("cards", [{"RESTFRQ": 115.27e9}, {"BMAJ": None}, {"BUNIT": "ct"}])
 def test_no_column_density_is_guessed(tmp_path, cards):
     assert scene(tmp_path, DATA, LABELS, header(**cards)).imager.column_factors is None
+
+
+def test_a_spectrum_integrates_to_the_flux_of_a_search(tmp_path):
+    shape = 60, 48, 48
+    data = helpers.noise(shape) + helpers.blob(shape, (30, 24, 24), peak=8, channels=10)
+    run = find(data, tmp_path, header=helpers.header(), settings=helpers.QUIET | {"output.margin_xy": 0})
+    (cubelet,) = Imager.of(run).cubelets(run.catalogue)
+    assert cubelet.spectrum().n_pix.sum() > run.catalogue["n_pix"][0]
+    assert cubelet.spectrum().f_sum.sum() * 18500 == pytest.approx(run.catalogue["f_sum"][0])

@@ -7,6 +7,7 @@ import zarr
 from astropy.io import ascii, fits
 from astropy.table import Table
 from astropy.wcs import WCS
+from scipy import ndimage
 
 from daskfind.core.window import Window
 from daskfind.execution.workspace import Workspace
@@ -17,7 +18,7 @@ from daskfind.products.fitsfile import sparse_image
 from tests.measure.scenes import STEP, galaxies, header, scene
 
 DATA, LABELS = galaxies()
-SWITCHES = ["mask_fits", "mask_2d", "mask_raw", "moments", "filtered", "noise", "flags", "cubelets"]
+SWITCHES = ["mask_fits", "mask_grown", "mask_2d", "mask_raw", "moments", "filtered", "noise", "flags", "cubelets"]
 EVERYTHING = dict.fromkeys(SWITCHES, True) | {"formats": "xml fits ecsv csv parquet txt sql tex mrt"}
 
 
@@ -56,6 +57,12 @@ def test_masks(found):
     assert raw.any() and np.array_equal(raw, detected != 0)
     highest = np.take_along_axis(LABELS[::-1], np.argmax(LABELS[::-1] > 0, axis=0)[None], axis=0)[0]
     np.testing.assert_array_equal(image(found.folder / "B_mask-2d.fits")[0], highest)
+
+
+def test_the_grown_mask_is_scipys_dilation(found):
+    grown, disc = image(found.folder / "B_mask-grown.fits")[0], np.hypot(*np.ogrid[-4:5, -4:5]) <= 4
+    np.testing.assert_array_equal(grown > 0, ndimage.binary_dilation(LABELS > 0, np.array([disc] * 5)))
+    np.testing.assert_array_equal(grown[LABELS > 0], LABELS[LABELS > 0])
 
 
 def test_field_maps(found):
@@ -146,7 +153,7 @@ def test_a_bare_header_gives_valid_files(tmp_path, labels):
     found = scene(tmp_path, DATA, labels, fits.Header({"OBJECT": "bare"}))
     found.write(**EVERYTHING)
     paths = [path for path in tmp_path.glob("**/B_*.fits") if path.name != "B_cat.fits"]
-    assert len(paths) == 8 + 11 * labels.max()
+    assert len(paths) == 9 + 11 * labels.max()
     assert all(image(path)[0].size for path in paths)
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "B_mask.zarr", mode="r")[:], labels)
 
