@@ -4,6 +4,6 @@ from daskfind.io.cube.axes import Axes
 from daskfind.io.cube.beam import Beam
 from daskfind.io.cube.cube import Cube, Reader
 from daskfind.io.cube.ingestion import ingest
-from daskfind.io.cube.opening import open_cube, open_map
+from daskfind.io.cube.opening import open_cube, open_image, open_map
 
-__all__ = ["Axes", "Beam", "Cube", "Reader", "ingest", "open_cube", "open_map"]
+__all__ = ["Axes", "Beam", "Cube", "Reader", "ingest", "open_cube", "open_image", "open_map"]

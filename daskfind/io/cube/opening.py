@@ -68,6 +68,11 @@ def open_cube(source: Any, header: Any = None, *, beam: Sequence[float] | None =
     return cube
 
 
+def open_image(path: str | os.PathLike) -> Cube:
+    """An image on a grid of its own, as a cube of one channel."""
+    return _open_path(path, images=True)
+
+
 def open_map(path: str | os.PathLike, like: Cube) -> Cube:
     """Noise, weights, gains, flags or a mask for `like`: a cube of its shape, or one image for all its channels.
 
