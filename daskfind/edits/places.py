@@ -89,17 +89,17 @@ def adjoining(source: np.void, table: np.ndarray, beam: float) -> np.ndarray:
 
 
 def fitting(voxel: np.ndarray, table: np.ndarray, mask: Mask, beam: float, *, anywhere: bool = False) -> list[int]:
-    """The ids of the sources that a place fits: the one whose mask holds it, or else the nearest within reach.
+    """The rows of the sources that a place fits: the one whose mask holds it, or else the nearest within reach.
 
     A place without a channel fits every source along that line of sight. With `anywhere`, all of a source's bounds
     are within its reach.
     """
     near = offsets(voxel, table, beam)
     reached = (near <= 1) | (anywhere and encloses(voxel, table))
-    held = np.unique(mask.runs(line_of_sight(voxel, mask.grid.shape[0]))["label"])
+    held = np.searchsorted(table["id"], np.unique(mask.runs(line_of_sight(voxel, mask.grid.shape[0]))["label"]))
     if np.isnan(voxel[0]):
-        return np.union1d(held, table["id"][reached]).tolist()
-    return held.tolist() or table["id"][reached][np.argsort(near[reached], kind="stable")[:1]].tolist()
+        return np.union1d(held, np.flatnonzero(reached)).tolist()
+    return held.tolist() or np.flatnonzero(reached)[np.argsort(near[reached], kind="stable")[:1]].tolist()
 
 
 def on_other_detection(voxel: np.ndarray, merged: Merged, sources: Sources) -> bool:

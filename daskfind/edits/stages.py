@@ -25,7 +25,7 @@ from daskfind.edits.places import (
     on_other_detection,
     voxels_of,
 )
-from daskfind.edits.relabel import with_parts, with_regrouped
+from daskfind.edits.relabel import Relabeller
 from daskfind.edits.splitting import split_source
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
@@ -35,6 +35,7 @@ from daskfind.measure.line import Line
 from daskfind.merge import Merged
 from daskfind.prepare import Prepared
 from daskfind.reliability import Accepted, Rated
+from daskfind.segment.given import Labels
 
 MOST_NAMED = 8
 """The lines that one warning lists. The report lists them all."""
@@ -57,21 +58,20 @@ class Edits:
         return [n for n, row in enumerate(self.rows) if row.action in actions and n not in self.faults]
 
     def place(self, numbers: list[int], sources: Sources) -> dict[int, int]:
-        """The id of the source that each of these rows fits. A row that fits none, or several, gets a fault."""
-        ids, table = {}, sources.table
+        """For each of these edits, the row of the source that it fits. One that fits none, or several, gets a fault."""
+        rows, table = {}, sources.table
         for n in numbers:
             found = fitting(self.voxels[n], table, sources.mask, self.beam, anywhere=self.rows[n].action == "split")
             if len(found) == 1:
-                ids[n] = found[0]
+                rows[n] = found[0]
             else:
                 self.faults[n] = SEVERAL if found else NOTHING
-        return ids
+        return rows
 
     @property
     def notes(self) -> list[str]:
-        return [f"{len(self.rows) - len(self.faults)} of {len(self.rows)} edits in {self.name} applied"] * bool(
-            self.name
-        )
+        applied = len(self.rows) - len(self.faults)
+        return [f"{applied} of {len(self.rows)} edits in {self.name} applied"] if self.name else []
 
     @property
     def warnings(self) -> list[str]:
@@ -116,70 +116,65 @@ def accept_candidates(work: Workspace, edits: Edits, merged: Merged, rated: Rate
             near |= encloses(voxel, rows) | (offsets(voxel, rows, edits.beam) <= 1)
         parts.append(rows[near & ((rows["f_sum"] > 0) | settings.negative)])
     rows = np.concatenate(parts)
-    table, mask = (
-        structured(columns_of(rows) | {"id": np.arange(1, len(rows) + 1)}),
-        CandidateMask.of(merged, rows["first"]),
-    )
-    found = (fitting(voxel, table, mask, edits.beam) for voxel in voxels)
-    return Accepted(tuple(sorted({int(rows["first"][ids[0] - 1]) for ids in found if len(ids) == 1})))
+    table = structured(columns_of(rows) | {"id": np.arange(1, len(rows) + 1)})
+    found = (fitting(voxel, table, CandidateMask.of(merged, rows["first"]), edits.beam) for voxel in voxels)
+    return Accepted(tuple(sorted({int(rows["first"][fits[0]]) for fits in found if len(fits) == 1})))
 
 
 @stage(version=1)
-def split_sources(work: Workspace, edits: Edits, prepared: Prepared, sources: Sources) -> Sources:
-    """Divide each source among the places of its rows, or in two if it has one row."""
+def split_sources(work: Workspace, edits: Edits, prepared: Prepared, labels: Labels, sources: Sources) -> Sources:
+    """Divide each source among the places of its edits, or in two if it has one."""
     if not edits.having("split"):
         return sources
     work.compute()
     named, table = defaultdict(list), sources.table
-    for n, label in edits.place(edits.having("split"), sources).items():
-        named[label].append(n)
-    # A lone row beside a source with another row names a part of a split that this search has made by itself.
-    marked = table[np.array(list(named), int) - 1]
-    rows = {
-        label: numbers
-        for label, numbers in sorted(named.items())
-        if len(numbers) > 1 or np.count_nonzero(adjoining(table[label - 1], marked, edits.beam)) == 1
+    for n, row in edits.place(edits.having("split"), sources).items():
+        named[row].append(n)
+    # A lone edit beside a source with another names a part of a split that this search has made by itself.
+    wanted = {
+        row: numbers
+        for row, numbers in sorted(named.items())
+        if len(numbers) > 1 or np.count_nonzero(adjoining(table[row], table[list(named)], edits.beam)) == 1
     }
-    jobs = [(label, edits.voxels[numbers]) for label, numbers in rows.items()]
+    jobs = [(row, edits.voxels[numbers]) for row, numbers in wanted.items()]
     stored = work.declare("split", partial(_split, prepared.searched, sources, jobs), len(jobs))
     work.compute()
-    parts = {label: result["runs"] for label, result in zip(rows, stored, strict=True)}
-    for label in [label for label, runs in parts.items() if runs["label"].max() == 1]:
-        edits.faults.update(dict.fromkeys(rows[label], "the source has no second peak: give a row for each part"))
-        del parts[label]
-    return with_parts(work, sources, parts) if parts else sources
+    parts = {row: result["runs"] for row, result in zip(wanted, stored, strict=True)}
+    for row in [row for row, runs in parts.items() if runs["label"].max() == 1]:
+        edits.faults.update(dict.fromkeys(wanted[row], "the source has no second peak: give a row for each part"))
+        del parts[row]
+    return Relabeller(work, sources, labels.stored is not None).with_parts(parts) if parts else sources
 
 
 def _split(cube: Cube, sources: Sources, jobs: list[tuple[int, np.ndarray]], index: int) -> Arrays:
-    label, voxels = jobs[index]
-    return {"runs": split_source(cube, sources.mask, sources.table[label - 1], voxels)}
+    row, voxels = jobs[index]
+    return {"runs": split_source(cube, sources.mask, sources.table[row], voxels)}
 
 
 @stage(version=1)
-def merge_and_reject(work: Workspace, edits: Edits, merged: Merged, sources: Sources) -> Sources:
+def merge_and_reject(work: Workspace, edits: Edits, merged: Merged, labels: Labels, sources: Sources) -> Sources:
     """Join the sources of each group, and drop the rejected ones. A source that is also accepted stays."""
     if not edits.having("merge", "reject"):
         return sources
     work.compute()
     # Rejecting a candidate that was not selected anyway must not reach for the source beside it.
     rejects = [n for n in edits.having("reject") if not on_other_detection(edits.voxels[n], merged, sources)]
-    ids = edits.place([*rejects, *edits.having("merge", "accept")], sources)
-    accepted, rejected = {ids[n] for n in edits.having("accept")}, []
-    for n in filter(ids.__contains__, rejects):
-        if ids[n] in accepted:
+    rows = edits.place([*rejects, *edits.having("merge", "accept")], sources)
+    accepted, kept = {rows[n] for n in edits.having("accept")}, np.ones(len(sources.table), bool)
+    for n in rows.keys() & rejects:
+        kept[rows[n]] = rows[n] in accepted
+        if rows[n] in accepted:
             edits.faults[n] = "another edit accepts the same source"
-        else:
-            rejected.append(ids[n])
     groups = defaultdict(list)
     for n in edits.having("merge"):
-        if ids[n] in rejected:
-            edits.faults[n] = "another edit rejects the same source"
-        else:
+        if kept[rows[n]]:
             groups[edits.rows[n].group].append(n)
-    pairs = [(ids[numbers[0]] - 1, ids[n] - 1) for numbers in groups.values() for n in numbers]
+        else:
+            edits.faults[n] = "another edit rejects the same source"
     edits.faults.update({numbers[0]: "its group has no other part" for numbers in groups.values() if len(numbers) == 1})
-    joined = components(len(sources.table), np.array(pairs, np.int64).reshape(-1, 2))
-    return with_regrouped(work, sources, joined, np.isin(sources.table["id"], rejected, invert=True))
+    pairs = np.array([(rows[numbers[0]], rows[n]) for numbers in groups.values() for n in numbers], np.int64)
+    joined = components(len(kept), pairs.reshape(-1, 2))
+    return Relabeller(work, sources, labels.stored is not None).with_groups(joined, kept)
 
 
 @stage(version=1)
@@ -187,12 +182,16 @@ def add_comments(edits: Edits, sources: Sources, catalogue: Table) -> Table:
     """Add the column `comment`, and to `meta` the warnings and what became of each edit."""
     if not edits.name:
         return catalogue
-    ids = edits.place(edits.having("accept", ""), sources)
-    # The other rows have been judged, and only bring their comments. One that failed may have a source all the same.
-    for n, row in enumerate(edits.rows):
+    rows, table = edits.place(edits.having("accept", ""), sources), sources.table
+    # The other edits have been judged, and only bring their comments. One that failed may have a source all the same.
+    for n, edit in enumerate(edits.rows):
         fault = edits.faults.get(n)
-        if n not in ids and fault not in (OUTSIDE, NO_SKY, NOTHING, SEVERAL) and (fault or row.action != "reject"):
-            ids[n] = next(iter(fitting(edits.voxels[n], sources.table, sources.mask, edits.beam)), 0)
+        placed = (
+            n not in rows and fault not in (OUTSIDE, NO_SKY, NOTHING, SEVERAL) and (fault or edit.action != "reject")
+        )
+        if placed and (found := fitting(edits.voxels[n], table, sources.mask, edits.beam)):
+            rows[n] = found[0]
+    ids = {n: int(table["id"][row]) for n, row in rows.items()}
     comments: dict[int, dict[str, None]] = defaultdict(dict)
     for n, label in sorted(ids.items()):
         comments[label][edits.rows[n].comment] = None

@@ -76,7 +76,7 @@ def moments(run: Run, *, x: Span = None, y: Span = None) -> Figure:
     matplotlib.figure.Figure
         Both maps are in km/s along the spectrum, where the cube allows it.
     """
-    imager, window = Imager(run.cube, run.sources.mask, run.config), _window(run.cube, None, y, x)
+    imager, window = Imager.of(run), _window(run.cube, None, y, x)
     figure = sheet(13, 5, right=1.1, gap=0.45)
     first, second = (sky_axes(figure, 121 + n, run.cube, window, f"Moment {n}") for n in (0, 1))
     draw_moments(first, second, imager, Scales.of(run.cube, run.config), imager.field(run.catalogue, window), window)

@@ -1,5 +1,6 @@
 """Figures of one source, as the report shows it: its page, its channel maps, and its contours over an image."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -140,7 +141,7 @@ def _cubelet(run: Run, id: int) -> Cubelet:
     if not (rows := run.catalogue[run.catalogue["id"] == id]):
         raise DaskfindError(f"no source has the id {id}: the catalogue holds {len(run.catalogue)}")
     rows["kin_pa"][:] = np.maximum(np.asarray(rows["kin_pa"]), 0)  # too faint for an angle: slice along y
-    imager = Imager(run.cube, run.sources.mask, run.config)
+    imager = Imager(run.cube, replace(run.sources.mask, margin=0.0), run.config)  # the mask itself, not the aperture
     return Cubelet(imager, rows[0], next(imager.patches([surroundings(imager, rows[0])])))
 
 

@@ -1,6 +1,6 @@
 """The report's tables: the sources, the best of the rejected candidates, and the absorption lines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,8 @@ def list_sources(run: Run, style: Style) -> Listed:
     most = run.config.output.report_pictures
     # The brightest are what people look for, and the faintest what they should check.
     pictured = np.roll(np.arange(len(table)), (most or 0) // 2)[:most]
-    return _listed(run, style, "pictures", table, len(run.catalogue), pictured, run.sources.mask, table["id"])
+    mask = replace(run.sources.mask, margin=0.0)  # pictures follow the mask, and need no apertures
+    return _listed(run, style, "pictures", table, len(run.catalogue), pictured, mask, table["id"])
 
 
 def list_rejected(run: Run, style: Style) -> Listed:

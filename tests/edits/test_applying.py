@@ -99,12 +99,15 @@ def test_every_kind_of_edit(plain, edited):
 
 def test_edits_detect_nothing_again_and_keep_the_invariant(cube, edited, tmp_path):
     before = find(cube, tmp_path / "out", settings=SETTINGS)
-    stages = {path: path.stat().st_mtime_ns for path in before.folder.work.glob("detect-*/*")}
+    selected, stages = (
+        len(before.retune({}).selected),
+        {path: path.stat().st_mtime_ns for path in before.folder.work.glob("detect-*/*")},
+    )
     run = edited(*EVERY_KIND, out=tmp_path / "out")
     assert stages and stages == {path: path.stat().st_mtime_ns for path in run.folder.work.glob("detect-*/*")}
     assert_same_results(run, edited(*EVERY_KIND, out=tmp_path / "blocks", block=(32, 32, 32)))
     (tmp_path / "edits.csv").unlink()
-    assert len(open_run(tmp_path / "out").retune({"select.min_snr": 7}).selected) == len(before.catalogue)
+    assert len(open_run(tmp_path / "out").retune({}).selected) == selected
 
 
 def test_edits_hold_in_a_region_of_a_reimaged_cube(edited, tmp_path):
@@ -154,11 +157,6 @@ def test_an_edit_that_fits_nothing_is_reported_and_changes_nothing(plain, edited
     assert source_at(run, LONE)["comment"] == "double?"
 
 
-def test_a_split_that_the_search_has_made_is_not_made_again(edited):
-    settings = {"apertures.enable": False}
-    assert len(edited(row("split", LEFT), row("split", RIGHT), settings=settings).catalogue) == 4
-
-
 def test_a_place_without_a_frequency_needs_one_source_there(edited):
     rows = [row("reject", voxel).split(",") for voxel in (RIGHT, (0, 15, 22))]
     run = edited(*(",".join(cells[:3]) for cells in rows))
@@ -194,3 +192,18 @@ def test_one_part_of_a_split_can_be_rejected(edited):
     run = edited(row("split", PAIR[0], "stays"), row("split", PAIR[1], "goes"), row("reject", PAIR[1]))
     assert not any(edit["fault"] for edit in run.catalogue.meta["edits"])
     assert source_at(run, PAIR[1]) is None and source_at(run, PAIR[0])["comment"] == "stays"
+
+
+def test_the_labels_of_a_given_mask_stay(plain, edited, tmp_path):
+    before = mask_of(plain)
+    write_cube(tmp_path / "mask.fits", 10 * before)
+    settings = {"input.mask": tmp_path / "mask.fits", "detect.enable": False, "reliability.enable": False}
+    after = mask_of(edited(*EVERY_KIND, out=tmp_path, preset="serra2012", settings=settings))
+    assert (after[LONE], after[LEFT]) == (0, after[RIGHT]) and after[LEFT] == 10 * min(before[LEFT], before[RIGHT])
+    assert [after[voxel] for voxel in PAIR] == [10 * before[PAIR[0]], 41]
+
+    # The parts are now sources of their own, and the same rows must not cut each in two.
+    write_cube(tmp_path / "mask.fits", after)
+    again = edited(*EVERY_KIND[-2:], out=tmp_path, preset="serra2012", settings=settings)
+    np.testing.assert_array_equal(mask_of(again), after)
+    assert not any(edit["fault"] for edit in again.catalogue.meta["edits"])
