@@ -23,6 +23,8 @@ ROUGHNESS, NOISE_ALONE = 5.0, 1.3
 """A variance above that of noise alone comes from a few steps, which tell its tails poorly, so it counts five times."""
 FOREST_SHARE, FOREST_GAPS = 0.15, 3
 """In a forest of lines this share of the channels is bright, and as much is empty, in at least this many gaps."""
+ROUGH_TERMS, SWINGS = 10, 3.0
+"""A continuum of this many terms is rough, and a wide line on it must be this many times its rms."""
 HOLD = 0.1
 """Channels with a line hold a straight line between their neighbours with this weight, so that no term runs away."""
 
@@ -45,7 +47,9 @@ def fit_baseline(spectrum: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     # Steps can copy any line, so lines are those that stand out from the scatter about a smooth fit.
     for waves in (SMOOTH_WAVES, SMOOTH_WAVES, MAX_TERMS):
         lines = _lines((spectrum - model) * roots, weights > 0)
-        model = _fit_terms(spectrum, weights, lines, 0 if broad.any() else waves)
+        model, terms = _fit_terms(spectrum, weights, lines, 0 if broad.any() else waves)
+    if terms >= ROUGH_TERMS and (lines != (real := _beyond_swings(spectrum, model, lines))).any():
+        lines, model = real, _fit_terms(spectrum, weights, real, MAX_TERMS)[0]
     return model, lines | (broad > 0.1 * broad.max())
 
 
@@ -96,10 +100,22 @@ def _lines(scores: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return lines if np.sum(valid & ~lines) > valid.sum() / 3 else np.zeros_like(lines)
 
 
-def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, waves: int) -> np.ndarray:
+def _beyond_swings(spectrum: np.ndarray, model: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Those of the lines on a rough continuum that are higher than its own swings, or narrower than its steps."""
+    channels, lines = np.arange(len(model)), lines.copy()
+    swing = np.std(model - np.polynomial.Polynomial.fit(channels, model, 1)(channels))
+    heights = np.abs(ndimage.uniform_filter1d(spectrum - model, 3))
+    for (run,) in ndimage.find_objects(ndimage.label(lines)[0]):
+        wide = np.sum(heights[run] > heights[run].max() / 2) >= SHORTEST_STEP * len(model)
+        lines[run] = not wide or np.quantile(heights[run], 0.8) > SWINGS * swing
+    return lines
+
+
+def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, waves: int) -> tuple[np.ndarray, int]:
     """Least squares outside the lines, with the term that gains most added in turn until none gains enough.
 
     With no `waves` the fit is a straight line, and only with more than `SMOOTH_WAVES` does it have steps.
+    The second result is the number of terms.
     """
     count, free = len(spectrum), np.flatnonzero(weights * ~lines)
     slope = np.polynomial.Polynomial.fit(free, spectrum[free], 1)(np.arange(count))
@@ -133,7 +149,7 @@ def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, wav
         for _ in range(len(steps)):  # the early steps were placed before the rest was known
             steps = steps[1:] + fitted(steps[1:]).best_step(steps[1:])
         fit = fitted(steps)
-    return held - fit.left / roots
+    return held - fit.left / roots, len(fit.basis)
 
 
 def _steps(channels: list[int], count: int) -> np.ndarray:

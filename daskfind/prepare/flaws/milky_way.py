@@ -28,6 +28,8 @@ LEAST_BAND_KMS, MOST_FILLED = 600.0, 0.4
 """In a narrower band, or where more of it is filled, the Milky Way is what was observed."""
 FILLED, FILLED_EDGE = 1.6, 1.15
 """A run of filled channels peaks at the first of these times the usual spread, and ends at the second."""
+WINGS = 0.05
+"""It is widened on either side by this share, since fainter wings still add up under wide kernels."""
 PLANES, MARGIN = 48, 4
 """Galaxies are traced through a run in at most this many planes, and this many more on either side."""
 SEED, LONE_SEED, EDGE = 5.0, 30.0, 2.5
@@ -114,7 +116,9 @@ def _fit_tile(cube: Cube, layout: Layout, swept: Stored[Swept], galactic: np.nda
     error = 1.2 * SPREAD_BEAMS * layout.beam / math.sqrt(tile.shape[1] * tile.shape[2])  # of a median of its cells
     filled = np.zeros(len(spread), bool)
     for first, stop in runs_of(galactic & (excess > FILLED_EDGE + error)):
-        filled[first:stop] = excess[first:stop].max() > FILLED + 5 * error
+        if excess[first:stop].max() > FILLED + 5 * error:
+            wing = math.ceil(WINGS * (stop - first))
+            filled[max(first - wing, 0) : stop + wing] = True
     if filled.mean() > MOST_FILLED or np.sum(channels["negative"]) < 0.2 * np.sum(channels["valid"]):
         filled[:] = False
     found = {"filled": filled, "level": zeroed(channels["level"]) * filled, "excess": (excess * filled).max()}

@@ -1,0 +1,87 @@
+"""The spectrum of a point source, from a cut-out around it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+lazy from scipy import ndimage
+
+from daskfind.absorption.profiles import Noise
+from daskfind.core.constants import FWHM_PER_SIGMA
+from daskfind.core.window import Window
+from daskfind.io.cube import Axes, Cube
+from daskfind.prepare.noise import estimate
+
+RING_BEAMS, NOISE_BEAMS = 1.5, 3.0
+"""Emission is taken from a ring of the first radius, which a point source does not reach, and noise from the second."""
+EMISSION_SNR = 2.0
+"""Where the ring's median is above this, the line lies in emission, and its depth is measured from that."""
+SLAB_VOXELS = 2**22
+
+
+def major_pixels(axes: Axes) -> float:
+    """The FWHM of the beam's major axis, in pixels."""
+    return axes.beam_pixels * (math.sqrt(axes.beam.major / axes.beam.minor) if axes.beam else 1)
+
+
+def ring(radius: float) -> np.ndarray:
+    """Eight offsets, as complex x + iy, around a circle."""
+    return radius * np.exp(2j * np.pi * np.arange(8) / 8)
+
+
+def box_around(cube: Cube, z: slice, y: float, x: float, beams: float) -> Window:
+    """These channels of the square that reaches so many beams from a place, as far as they lie in the cube."""
+    reach = math.ceil(beams * major_pixels(cube.axes))
+    centre = Window((z.start, round(y), round(x)), (z.stop, round(y) + 1, round(x) + 1))
+    return centre.grown((0, reach, reach)) & Window.whole(cube.shape)
+
+
+@dataclass(frozen=True)
+class Sightline:
+    """A point source's spectrum in the cube's unit, less any emission around it; its noise; and that emission."""
+
+    spectrum: np.ndarray
+    noise: Noise
+    emission: np.ndarray
+
+    @classmethod
+    def read(cls, cube: Cube, z: slice, y: float, x: float) -> Sightline:
+        """Fit the beam to each of these channels at a pixel position, and on two rings around it."""
+        box, major = box_around(cube, z, y, x, NOISE_BEAMS + 1), major_pixels(cube.axes)
+        places = complex(x, y) + np.concatenate([[0], ring(RING_BEAMS * major), ring(NOISE_BEAMS * major)])
+        rows, columns = np.mgrid[box.slices[1:]].reshape(2, -1)
+        beams = _beam(cube.axes, (columns + 1j * rows)[:, None] - places, y, x).astype(np.float32)
+        fitted = []
+        for slab in box.slabs(SLAB_VOXELS):
+            data = cube.read(slab).reshape(slab.shape[0], -1)
+            norms = np.isfinite(data) @ beams**2
+            fitted.append(
+                np.nan_to_num(data) @ beams / np.where(norms > 0.25 * np.sum(beams[:, 0] ** 2), norms, np.nan)
+            )
+        spectra = np.concatenate(fitted).astype(float)
+        noise = _noise(spectra)
+        around = np.ma.median(np.ma.masked_invalid(spectra[:, 1:9]), axis=1).filled(0)
+        around = ndimage.uniform_filter1d(around, 3)
+        emission = around * ndimage.binary_propagation(around > EMISSION_SNR * noise.rms, mask=around > 0)
+        return cls(spectra[:, 0] - emission, noise, emission)
+
+
+def _beam(axes: Axes, offsets: np.ndarray, y: float, x: float) -> np.ndarray:
+    """The beam, with a peak of 1, at complex offsets x + iy in pixels from a place."""
+    major, direction = major_pixels(axes), 1.0
+    if axes.beam and axes.has_sky:
+        lon, lat = axes.sky(x, y, 0)
+        step, angle = axes.beam.major / 3600, math.radians(axes.beam.pa)
+        tip = axes.pixel(lon + step * math.sin(angle) / np.cos(np.radians(lat)), lat + step * math.cos(angle), 0)
+        direction = np.exp(1j * np.nan_to_num(np.arctan2(tip[1] - y, tip[0] - x)))
+    turned = offsets / direction * FWHM_PER_SIGMA
+    return np.exp(-0.5 * ((turned.real / major) ** 2 + (turned.imag * major / axes.beam_pixels**2) ** 2))
+
+
+def _noise(spectra: np.ndarray) -> Noise:
+    """From differences of channels, which hold little of any line. Those three apart are taken as independent."""
+    steps = [estimate(np.append(spectra[lag:] - spectra[:-lag], np.nan), "mad", "full") for lag in (1, 2, 3)]
+    if not steps[2] > 0:
+        return Noise(np.nan, (0, 0))
+    near, far = (max(1 - (step / steps[2]) ** 2, 0) for step in steps[:2])
+    return Noise(steps[2] / math.sqrt(2), (near, min(far, near**2)))
