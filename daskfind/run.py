@@ -82,7 +82,7 @@ class Run:
             "engine": plan.split.engine,
             "block": plan[Blocks].grid.block,
             "grid": [sources.mask.grid.shape, sources.mask.grid.block],
-            "margin": sources.mask.margin,
+            "margins": [sources.mask.margin, sources.mask.margin_z],
             "kernels": [(kernel.fwhm, kernel.width) for kernel in rated.candidates.kernels],
             "stored": {role: [part.folder.name, part.count, True] for role, part in stored.items() if part},
             "candidates": np.asarray(signs).tolist(),
@@ -135,7 +135,7 @@ class Run:
         """The sparse mask and the bounds of its sources."""
         return Sources(
             self._stored("sources"),
-            Mask(Grid(*map(triple, self._results["grid"])), self._stored("mask"), margin=self._results["margin"]),
+            Mask(Grid(*map(triple, self._results["grid"])), self._stored("mask"), "runs", *self._results["margins"]),
         )
 
     @cached_property

@@ -63,7 +63,7 @@ class Finder:
         return Search(self.cube, tuple(steps), earlier, *finish)
 
 
-@stage(version=2)
+@stage(version=3)
 def measure_noise(
     work: Workspace,
     prepared: Prepared,
@@ -79,7 +79,7 @@ def measure_noise(
     kernels = choose_kernels(prepared.searched, detect, strided=seeding and detect.gaussian == "exact")
     if seeding and prepared.mask:  # the user's mask then says where the sources are
         kernels, seeding = [], False
-    levels = declare_levels(work, prepared.searched, kernels, detect, plain, scale)
+    levels = declare_levels(work, prepared.searched, kernels, detect, plain, scale, floored=seeding)
     signed = seeding or (link.positivity and rating.enable)  # reliability needs the negative detections
     return Finder(
         prepared.searched,

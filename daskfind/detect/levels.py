@@ -64,7 +64,14 @@ class Levels:
 
 
 def declare_levels(
-    work: Workspace, cube: Cube, kernels: Sequence[Kernel], detect: Detect, threshold: Threshold, scale: Scale
+    work: Workspace,
+    cube: Cube,
+    kernels: Sequence[Kernel],
+    detect: Detect,
+    threshold: Threshold,
+    scale: Scale,
+    *,
+    floored: bool,
 ) -> Levels:
     field = None
     rescaled = detect.rescale and kernels
@@ -77,7 +84,7 @@ def declare_levels(
     task = partial(_count_patch, cube, [Kernel(), *kernels], patches, field, damped, by_channel)
     counts = work.declare("noise", task, len(patches))
     methods = [(section.statistic, section.flux_range) for section in (detect, threshold)]
-    task = partial(_settle, cube, counts, kernels, methods, by_channel)
+    task = partial(_settle, cube, counts, kernels, methods, by_channel, floored and not field)
     return Levels(work.declare("noise-levels", task, 1), field)
 
 
@@ -112,7 +119,13 @@ def _count(bits: np.ndarray, step: int, counts: np.ndarray) -> None:
 
 
 def _settle(
-    cube: Cube, stored: Stored, kernels: Sequence[Kernel], methods: Sequence[Method], by_channel: bool, _: int
+    cube: Cube,
+    stored: Stored,
+    kernels: Sequence[Kernel],
+    methods: Sequence[Method],
+    by_channel: bool,
+    floored: bool,
+    _: int,
 ) -> Arrays:
     counts = np.zeros((len(kernels) + 1, 2 ** (32 - DROPPED_BITS)), np.int64)
     for index in range(stored.count):
@@ -120,6 +133,7 @@ def _settle(
         counts[kernel, bins] += count
     samples = [_quantiles(histogram) for histogram in counts]
     smoothed = np.array([_noise(sample, *methods[0]) for sample in samples[1:]])
+    smoothed = _no_less_than_white(smoothed, kernels) if floored else smoothed
     return {
         "unsmoothed": [_noise(samples[0], *method) for method in methods],
         "smoothed": smoothed,
@@ -128,6 +142,16 @@ def _settle(
         else np.ones((1, cube.shape[0]), "f4"),
         "one_sided": np.isnan(estimate(samples[0], *methods[0])),
     }
+
+
+def _no_less_than_white(noise: np.ndarray, kernels: Sequence[Kernel]) -> np.ndarray:
+    """Noise falls no faster than the root of a boxcar's width.
+
+    In a small cube it seems to, since wide boxcars reach beyond the band, and a large galaxy hides the negative peaks.
+    """
+    fwhm, width = np.array([(kernel.fwhm, kernel.width) for kernel in kernels]).reshape(-1, 2).T
+    narrower = (fwhm[:, None] == fwhm) & (width[:, None] >= width)
+    return np.max(narrower * noise * np.sqrt(width / width[:, None]), axis=1, initial=0)
 
 
 def _quantiles(counts: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def from_format_1(record: dict[str, Any], work: Path) -> dict[str, Any]:
         kernels.update(zip(*(map(float, columns.get(name, ())) for name in ("kernel_xy", "kernel_z")), strict=True))
     results = {name: old[name] for name in ("cube", "settings", "engine", "grid", "candidates", "meta", "columns")} | {
         "identity": None,
-        "margin": 0.0,
+        "margins": [0.0, 0],
         "block": old["grid"][1],
         "kernels": sorted((fwhm, int(width)) for fwhm, width in kernels),
         "stored": stored,

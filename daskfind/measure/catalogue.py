@@ -27,8 +27,6 @@ from daskfind.measure.sums import CHANNEL, SOURCE, add_source
 from daskfind.prepare import Prepared
 from daskfind.reliability import Rated
 
-SPECTRUM = np.dtype([("density", float), ("count", float)])
-"""In each channel, a source's flux density in `Calibration.units["density"]`, and the pixels summed."""
 _FRAME_KEYS = ("RADESYS", "EQUINOX", "SPECSYS", "RESTFRQ")
 
 
@@ -38,13 +36,6 @@ class Measured:
 
     batches: Batches
     stored: Stored
-
-    def spectra(self, batch: int) -> np.ndarray:
-        """The spectra of `batches[batch]`, as `SPECTRUM` of shape (sources, channels).
-
-        Each starts at channel `z_min` of its row in the batch, and is zero beyond `z_max`.
-        """
-        return self.stored[batch]["spectra"]
 
 
 @stage(version=3, reads_results=True)
@@ -90,6 +81,8 @@ def pixel_origin(cube: Cube, settings: Measure) -> Triple:
 
 def _measure_batch(prepared: Prepared, mask: Mask, batches: Batches, settings: Measure, index: int) -> Arrays:
     boxes, cube = batches[index], prepared.measured
+    boxes["z_min"] = np.maximum(boxes["z_min"] - mask.margin_z, 0)
+    boxes["z_max"] = np.minimum(boxes["z_max"] + mask.margin_z, cube.shape[0] - 1)
     calibration = Calibration(cube.axes, cube.shape[0], settings)
     sums = np.zeros(len(boxes), SOURCE)
     channels = np.zeros((len(boxes), extents(boxes)[0].max(initial=1)), CHANNEL)
@@ -97,16 +90,10 @@ def _measure_batch(prepared: Prepared, mask: Mask, batches: Batches, settings: M
     surroundings = patches(cube, mask, [bounds(box).grown((1, margin, margin)) for box in boxes], calibration.scale)
     for n, (box, patch) in enumerate(zip(boxes, surroundings, strict=True)):
         add_source(patch, bounds(box), int(box["id"]), sums[n : n + 1], channels[n])
-    z = np.minimum(boxes["z_min"][:, None] + np.arange(channels.shape[1]), boxes["z_max"][:, None])
-    spectra = np.zeros(channels.shape, SPECTRUM)
-    spectra["density"], spectra["count"] = (
-        sums["sign"][:, None] * channels["flux"] * calibration.density[z],
-        channels["count"],
-    )
     with np.errstate(divide="ignore", invalid="ignore"):
-        columns = _finalised(boxes, sums, channels, calibration, prepared.error_factors)
+        columns = _finalised(boxes, sums, channels, calibration, prepared.error_factors, steady=bool(mask.margin))
     columns["flag"] = columns["flag"] | np.array([prepared.touched(bounds(box)) for box in boxes], int)
-    return {"sources": structured({name: _finite(values) for name, values in columns.items()}), "spectra": spectra}
+    return {"sources": structured({name: _finite(values) for name, values in columns.items()})}
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -114,7 +101,13 @@ def _finite(values: np.ndarray) -> np.ndarray:
 
 
 def _finalised(
-    boxes: np.ndarray, sums: np.ndarray, channels: np.ndarray, calibration: Calibration, noisier: np.ndarray
+    boxes: np.ndarray,
+    sums: np.ndarray,
+    channels: np.ndarray,
+    calibration: Calibration,
+    noisier: np.ndarray,
+    *,
+    steady: bool,
 ) -> Columns:
     sizes = extents(boxes)
     z = np.minimum(boxes["z_min"][:, None] + np.arange(channels.shape[1]), boxes["z_max"][:, None])
@@ -124,7 +117,7 @@ def _finalised(
     beam_area = (count * calibration.beam_area[z]).sum(axis=1) / count.sum(axis=1)
     correlated = (count * calibration.correlated[z]).sum(axis=1) / count.sum(axis=1)
     columns = parameters.voxel_statistics(sums) | parameters.centroids(sums, sizes, rms * np.sqrt(correlated))
-    columns |= parameters.ellipses(sums, columns["y"], columns["x"]) | parameters.line_widths(spectra, sizes[0])
+    columns |= parameters.ellipses(sums, columns["y"], columns["x"])
     flux_variance = count * (calibration.correlated * (calibration.density * calibration.width * noisier) ** 2)[z]
     columns |= {name: sums[name] for name in ("flag", "x_peak", "y_peak")} | {
         "voxels": count.sum(axis=1),
@@ -135,6 +128,8 @@ def _finalised(
         "err_f_sum": rms * np.sqrt(flux_variance.sum(axis=1)),
         "snr": sign * sums["powers"][:, 1] / (rms * np.sqrt(sums["powers"][:, 0] * beam_area)),
     }
+    snr = columns["f_sum"] / columns["err_f_sum"]
+    columns |= parameters.line_widths(parameters.steadied(spectra, sizes[0], snr) if steady else spectra, sizes[0])
     columns = moved(columns, (boxes[f"{axis}_min"] for axis in "zyx"))
     channel_width = np.interp(columns["z_w50"], np.arange(len(calibration.width)), calibration.width)
     return columns | {name: columns[name] * channel_width for name in ("w20", "w50", "wm50")}

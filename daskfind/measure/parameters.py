@@ -7,6 +7,9 @@ import numpy as np
 
 from daskfind.core.arrays import Columns
 
+STEADY_SNR = 5.0
+"""The S/N that smoothing gives each channel of a flat line, where it can."""
+
 
 def voxel_statistics(sums: np.ndarray) -> Columns:
     """The distribution of the values in the mask."""
@@ -83,6 +86,17 @@ def line_widths(spectra: np.ndarray, lengths: np.ndarray) -> Columns:
         start, stop = _rise(spectra, level), lengths - 1 - _rise(mirrored, level)
         columns |= {name: np.where(level > 0, stop - start, 0), f"z_{name}": (start + stop) / 2}
     return columns
+
+
+def steadied(spectra: np.ndarray, lengths: np.ndarray, snr: np.ndarray) -> np.ndarray:
+    """Faint spectra, smoothed by up to a quarter of their length. A peak that noise has raised makes a line too narrow.
+
+    `snr` is that of each one's sum.
+    """
+    half = np.nan_to_num(np.minimum((STEADY_SNR / snr) ** 2, 0.25) * lengths / 2).astype(int)[:, None]
+    z, totals = np.arange(spectra.shape[1]), np.pad(np.cumsum(spectra, axis=1), ((0, 0), (1, 0)))
+    above, below = (np.take_along_axis(totals, end.clip(0, len(z)), axis=1) for end in (z + half + 1, z - half))
+    return np.where(half > 0, (above - below) / (2 * half + 1) * (z < lengths[:, None]), spectra)
 
 
 def _rise(spectra: np.ndarray, level: np.ndarray) -> np.ndarray:

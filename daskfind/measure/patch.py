@@ -66,7 +66,7 @@ def _piece(window: Window, data: np.ndarray, mask: Mask, scale: float) -> Piece:
     if scale != 1:
         data *= scale
     labels = mask.read(window)
-    return Piece(window, data, labels, mask.grown(window, 0, mask.margin) if mask.margin else labels)
+    return Piece(window, data, labels, mask.grown(window, mask.margin_z, mask.margin) if mask.margin else labels)
 
 
 def slab_shape(shape: Triple) -> Triple:

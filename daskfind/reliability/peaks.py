@@ -26,8 +26,9 @@ COMPANY, FLOOR = 1.0, 0.7
 the prior of its kernels instead: where there are bright sources there are faint ones."""
 PRIOR_DECAY, PRIOR_PEAKS = 1.07, 30
 """Noise peaks thin out by e for this much in S/N²/2; that counts as this many negative detections."""
-ECHO_SNR = 1.2
-"""The wings and sidelobes of a bright source raise the peaks around it by about this much."""
+ECHO_SNR, LEAST_ECHO = 1.2, 6.0
+"""The wings and sidelobes of a bright source raise the peaks around it by about the first, and so carry noise up to
+the second."""
 ROUNDS = 6
 """Enough where sources stand out. Further rounds would take chance excesses of faint peaks for sources."""
 
@@ -36,7 +37,8 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
     """The log of the odds that a positive detection is a source, for each kernel and bin."""
     positive, negative = counts = np.zeros((2, len(kernels), BINS))
     for rows in partitions:
-        rows = rows[~rows["echo"]] if "echo" in rows.dtype.names else rows
+        if "echo" in rows.dtype.names:  # weak negative ones are still noise
+            rows = rows[~rows["echo"] | ((rows["f_sum"] < 0) & (rows["peak_snr"] < LEAST_ECHO - ECHO_SNR))]
         for table, sign in zip(counts, (1, -1), strict=True):
             kernel, place = _locate(rows[space.counted(rows, sign)], kernels, threshold)
             np.add.at(table, (kernel, place.astype(int)), 1)
@@ -67,7 +69,8 @@ def rate(rows: Rows, odds: np.ndarray, kernels: Sequence[Kernel], threshold: flo
     kernel, place = _locate(rows, kernels, threshold, ECHO_SNR * np.asarray(echo))
     place = np.clip(place - 0.5, 0, BINS - 2)
     low, part = place.astype(int), place % 1
-    return 1 / (1 + np.exp(-(1 - part) * odds[kernel, low] - part * odds[kernel, low + 1]))
+    possible = ~np.asarray(echo) | (np.asarray(rows["peak_snr"]) >= LEAST_ECHO)
+    return possible / (1 + np.exp(-(1 - part) * odds[kernel, low] - part * odds[kernel, low + 1]))
 
 
 def _locate(rows: Rows, kernels: Sequence[Kernel], threshold: float, less: Any = 0) -> tuple[np.ndarray, np.ndarray]:

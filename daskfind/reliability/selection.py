@@ -17,7 +17,9 @@ from daskfind.merge import Merged
 from daskfind.reliability.stage import Rated
 
 MAX_SOURCES = 2_000_000
-RELIABLE, DOUBTFUL, FALSE_SOURCES = 0.9, 0.7, 0.5
+RELIABLE, DOUBTFUL = 0.9, 0.7
+FALSE_SOURCES, FALSE_SHARE = 0.5, 0.02
+"""Rows between those reliabilities are taken while fewer than this number, and this share, of all are likely false."""
 KEPT = ("first", *BOUNDS, "n_pix", "f_sum", "peak_snr", "peak_at", "kernel_xy", "kernel_z")
 
 
@@ -28,7 +30,7 @@ class Accepted:
     firsts: tuple[int, ...] = ()
 
 
-@stage(version=1)
+@stage(version=2)
 def select(work: Workspace, merged: Merged, rated: Rated, accepted: Accepted, settings: Select) -> Sources:
     """Number the candidates that pass, and keep only their voxels in the mask."""
     chosen, grid = work.declare("select", partial(_select, rated, accepted, settings), 1), merged.mask.grid
@@ -53,7 +55,7 @@ def least_reliability(rated: Rated, settings: Select) -> float:
         return settings.reliability
     parts = (rated.rel(index)[eligible(rows, settings)] for index, rows in enumerate(rated.candidates))
     rel = -np.sort(-np.concatenate([part[part >= DOUBTFUL] for part in parts]))
-    return float(rel[np.cumsum(1 - rel) < FALSE_SOURCES].min(initial=RELIABLE))
+    return float(rel[np.cumsum(1 - rel) < min(FALSE_SOURCES, FALSE_SHARE * len(rel))].min(initial=RELIABLE))
 
 
 def _select(rated: Rated, accepted: Accepted, settings: Select, _: int) -> Arrays:

@@ -22,8 +22,8 @@ from daskfind.segment.claims import Claims, claimed, settle
 from daskfind.segment.cutout import SOURCE, Segmenter
 from daskfind.segment.regions import WINDOW_VOXELS, groups_of, regions, zones
 
-APERTURE_BEAMS = 0.4
-"""Fluxes are summed this far beyond the mask on the sky."""
+APERTURE_BEAMS, APERTURE_CHANNELS = 0.4, 1
+"""Fluxes are summed this far beyond the mask. With these, those of model galaxies are right on average."""
 
 
 @stage(version=1, reads_results=True)
@@ -58,7 +58,7 @@ def segment(
     seams = work.declare("sew", partial(_sew, claims), claims.stored.count)
     roster = work.declare("roster", partial(_roster, claims, seams), 1)
     sources = settle(work, claims, roster, detections.mask.grid, priority="peak_snr")
-    return replace(sources, mask=replace(sources.mask, margin=APERTURE_BEAMS * beam))
+    return replace(sources, mask=replace(sources.mask, margin=APERTURE_BEAMS * beam, margin_z=APERTURE_CHANNELS))
 
 
 def _segment(

@@ -18,7 +18,8 @@ class Mask:
     stored: Stored[Any]
     name: str = "runs"
     margin: float = 0.0
-    """A source's flux is summed over its aperture, which is its mask and this many pixels around it on the sky."""
+    margin_z: int = 0
+    """A source's flux is summed over its aperture: its mask, grown by `margin` pixels and `margin_z` channels."""
 
     def runs(self, window: Window) -> np.ndarray:
         """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
