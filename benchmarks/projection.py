@@ -36,7 +36,7 @@ def projection(bench: Bench) -> Rows:
     spent = cost(sys.executable, "-m", __name__, _hollow_cube(bench), json.dumps(counts), answer)
     tasks, scheduling = json.loads(answer.read_text())
     rows = {
-        "Empty tasks run on a real scheduler": f"{tasks:,}",
+        "Empty tasks, run on a real scheduler": f"{tasks:,}",
         "Memory of the client and the scheduler": f"{spent.gigabytes:.2f} GB",
         "Their serial time, planning included": f"{scheduling:.1f} s",
         "Projected time of the shared tasks": f"{parallel:,.0f} core-seconds",

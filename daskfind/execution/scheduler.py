@@ -21,6 +21,10 @@ from daskfind.execution.progress import progress
 from daskfind.execution.retries import retried
 lazy from daskfind.execution.workers import run_on_workers, sent
 
+NODES_PER_JOB = 1024
+"""A job with more tasks runs several in each node of the graph, as long as every thread still gets a few nodes."""
+_NODES_PER_THREAD = 4
+_LARGEST_BUNDLE = 32  # a failure has to wait for the running bundles
 PARTS_PER_GRAPH = 128
 """A part of a collection can take two hundred tasks, so this many keep a graph to some tens of megabytes."""
 
@@ -48,6 +52,7 @@ class Tasks:
         return np.ravel(np.array(self.over().to_delayed(optimize_graph=False), object))
 
 
+type Bundle = tuple[int, ...]
 type Round = dict[Tasks, Sequence[int]]
 
 
@@ -69,18 +74,30 @@ def run_tasks(groups: Sequence[Tasks], *, threads: int | None, folder: Path | No
     groups = [group for group in groups if group.indices]
     if not groups:
         return
-    names = {(group.key, index): group.name for group in groups for index in group.indices}
-    with progress(names.values()) as advance, ExitStack() as stack:
+    names = [group.name for group in groups for _ in group.indices]
+    with progress(names) as advance, ExitStack() as stack:
         calls: dict[Tasks, Callable[..., object]] = {group: partial(_run, group.name, group.task) for group in groups}
         if folder is not None and (client := active_client()) is not None:
             calls = {group: stack.enter_context(sent(call, folder)) for group, call in calls.items()}
-            get = partial(run_on_workers, client)
+            get, threads = partial(run_on_workers, client), sum(client.nthreads().values())
         else:
             # A pool of its own, so that no task outlives a failure and the threads' scratch arrays are freed.
-            get = partial(_run_on_threads, stack.enter_context(ThreadPoolExecutor(threads or CPU_COUNT)))
-        for share in _rounds(groups):
-            keys = [(group.key, index) for group, indices in share.items() for index in indices]
-            get(graph_of(share, calls), keys, lambda key: key in names and advance(names[key]))
+            get = partial(_run_on_threads, stack.enter_context(ThreadPoolExecutor(threads := threads or CPU_COUNT)))
+        for tasks in _rounds(groups):
+            bundles = {group: _bundles(indices, threads) for group, indices in tasks.items()}
+            steps = {(group.key, it[0]): [group.name] * len(it) for group in bundles for it in bundles[group]}
+            get(graph_of(bundles, calls), list(steps), partial(_advance, advance, steps))
+
+
+def _advance(advance: Callable[[str], None], steps: Mapping[Any, list[str]], key: Any) -> None:
+    for name in steps.get(key, ()):
+        advance(name)
+
+
+def _bundles(indices: Sequence[int], threads: int) -> list[Bundle]:
+    """The tasks that share a node of the graph. A scheduler spends about a millisecond on each node."""
+    size = -(-len(indices) // max(NODES_PER_JOB, _NODES_PER_THREAD * threads))
+    return list(batched(indices, min(size, _LARGEST_BUNDLE), strict=False))
 
 
 def _rounds(groups: Sequence[Tasks]) -> list[Round]:
@@ -96,22 +113,26 @@ def _rounds(groups: Sequence[Tasks]) -> list[Round]:
     return rounds
 
 
-def graph_of(tasks: Round, calls: Mapping[Tasks, Callable[..., object]]) -> dict[Any, Any]:
-    """The dask graph in which each group's call gets an index, a list of its part, and the outcomes it waited for."""
+def graph_of(bundles: Mapping[Tasks, list[Bundle]], calls: Mapping[Tasks, Callable[..., object]]) -> dict[Any, Any]:
+    """The dask graph in which each group's call gets a bundle, a list of its parts, and the outcomes it waited for."""
     graph: dict[Any, Any] = {}
-    for group, indices in tasks.items():
-        parts = {index: group.parts[index].key for index in indices} if group.over else {}
+    nodes: dict[Tasks, dict[int, Any]] = {}
+    for group, own in bundles.items():
+        nodes[group] = {index: (group.key, bundle[0]) for bundle in own for index in bundle}
+        parts = {index: group.parts[index].key for index in nodes[group]} if group.over else {}
         if parts:
             graph.update(group.parts[0].__dask_graph__().cull(set(parts.values())))
-        for index in indices:
-            awaited: list[Any] = []
+        for bundle in own:
+            awaited: set[Any] = set()
             for other, some in group.after.items():
-                awaited += [f"done-{other.key}"] if some is None else [(other.key, n) for n in some(index)]
-            part = List(TaskRef(parts[index])) if parts else List()
-            waits = (TaskRef(key) for key in awaited if key in graph)
-            graph[group.key, index] = Task((group.key, index), calls[group], index, part, *waits)
+                if other in nodes and some is None:
+                    awaited.add(f"done-{other.key}")
+                elif other in nodes and some:
+                    awaited |= {nodes[other].get(n) for index in bundle for n in some(index)} - {None}
+            given, key = List(*(TaskRef(parts[index]) for index in bundle if parts)), (group.key, bundle[0])
+            graph[key] = Task(key, calls[group], bundle, given, *map(TaskRef, awaited))
         done = f"done-{group.key}"
-        graph[done] = Task(done, _first_failure, *(TaskRef((group.key, index)) for index in indices))
+        graph[done] = Task(done, _first_failure, *(TaskRef((group.key, bundle[0])) for bundle in own))
     return graph
 
 
@@ -119,9 +140,10 @@ def _run_on_threads(pool: Executor, graph: dict[Any, Any], keys: list[Any], adva
     dask.threaded.get(graph, keys, pool=pool, callbacks=[(None, None, None, lambda key, *_: advance(key), None)])
 
 
-def _run(name: str, task: Callable[..., object], index: int, part: list[object], *_: object) -> None:
+def _run(name: str, task: Callable[..., object], bundle: Bundle, parts: list[object], *_: object) -> None:
     hand_over(name)
-    retried(task, index, *part)
+    for place, index in enumerate(bundle):
+        retried(task, index, *parts[place : place + 1])
 
 
 def _first_failure(*outcomes: object) -> object:

@@ -153,11 +153,11 @@ class _Refusal:
         self.error = error
 
 
-def _run(path: Path, digest: str, index: int, part: list[object], *awaited: _Refusal | None) -> _Refusal | None:
+def _run(path: Path, digest: str, bundle: object, parts: object, *awaited: _Refusal | None) -> _Refusal | None:
     if refusal := next(filter(None, awaited), None):
         return refusal
     try:
-        _load(path, digest)(index, part)
+        _load(path, digest)(bundle, parts)
     except (DaskfindError, OSError) as error:
         return _Refusal(error)
     finally:

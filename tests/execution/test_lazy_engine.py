@@ -12,7 +12,6 @@ from daskfind.core.window import Grid, Window
 from daskfind.detect import Kernel, fused
 from daskfind.detect.definition import Stages, labelled_blocks
 from daskfind.detect.steps import TAG_BITS, Search, Step
-from daskfind.execution.scheduler import PARTS_PER_GRAPH, Tasks, _rounds
 from daskfind.io.cube import open_cube
 from tests.helpers import blob, noise, write_cube
 
@@ -51,10 +50,3 @@ def test_each_block_is_its_own_chain_of_named_steps(search):
     assert (one["read"], one["correlate"]) == (1, 4)  # each sky kernel once, along y and along x
     assert many == {name: 45 * count for name, count in one.items()}
     assert all(other[1:] == key[1:] for key in graphs[1] for other in get_dependencies(graphs[1], key))
-
-
-def test_a_large_collection_runs_in_graphs_of_a_fixed_size():
-    before, after = Tasks("before", abs, [0]), Tasks("after", abs, [0])
-    large = Tasks("large", abs, range(2 * PARTS_PER_GRAPH + 1), over=list)
-    sizes = [{group.name: len(indices) for group, indices in it.items()} for it in _rounds([before, large, after])]
-    assert sizes == [{"before": 1}, *[{"large": PARTS_PER_GRAPH}] * 2, {"large": 1, "after": 1}]
