@@ -69,6 +69,7 @@ class LazyStages:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self.cube, self.kernels = plan, plan[Prepared].measured, plan[Finder].kernels
+        self.config = plan.config
         self._search = plan[Finder].search(range(len(self.kernels)))
 
     @cached_property
