@@ -7,6 +7,7 @@ from typing import Any
 from dask.utils import format_bytes
 
 import daskfind
+from daskfind.absorption import find_absorption, mark_absorption
 from daskfind.config import Config
 from daskfind.core.identity import fingerprint
 from daskfind.detect import Blocks, Finder, Split, choose_blocks, detect, measure_noise
@@ -30,6 +31,8 @@ STAGES: tuple[Stage[Any], ...] = (
     detect,
     merge,
     list_candidates,
+    find_absorption,
+    mark_absorption,
     rate,
     place_edits,
     accept_candidates,

@@ -44,6 +44,8 @@ class Space:
     def counted(self, rows: Rows, sign: int) -> np.ndarray:
         """Which rows count as positive (+1) or as negative (−1) detections."""
         chosen = np.sign(np.asarray(rows["f_sum"])) == sign
+        if sign < 0 and "absorption" in (rows.dtype.names if isinstance(rows, np.ndarray) else rows.columns):
+            chosen &= ~np.asarray(rows["absorption"])
         if sign < 0 and self.excluded is not None:
             x0, x1, y0, y1 = (np.asarray(rows[name]) for name in ("x_min", "x_max", "y_min", "y_max"))
             for x, y in self.excluded.round():
