@@ -37,6 +37,15 @@ class Relabeller:
         table["id"][further] = table["id"].max() + 1 + np.arange(np.count_nonzero(further))
         return self._sources("parts", table, numbers * (counts == 1), added)
 
+    def with_more(self, candidates: np.ndarray, runs: np.ndarray) -> Sources:
+        """Add candidates, whose runs count them from 1. Each takes its place by its `first` voxel."""
+        old, columns = self.sources.table, columns_of(candidates) | columns_of(boxes_of(runs))
+        table = np.concatenate([old, structured({name: columns[name] for name in columns_of(old)}).astype(old.dtype)])
+        order = np.argsort(table["first"], kind="stable")
+        numbers = np.argsort(order) + 1
+        runs["label"] = numbers[len(old) + runs["label"] - 1]
+        return self._sources("restored", table[order], numbers[: len(old)], runs)
+
     def with_groups(self, groups: np.ndarray, kept: np.ndarray) -> Sources:
         """Make one source of the `kept` rows of each group, with the highest of their `rel` and `peak_snr`."""
         table, numbers = self.sources.table[kept], np.zeros(len(kept), int)

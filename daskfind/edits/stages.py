@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,9 +11,11 @@ from daskfind.config.physical import Physical
 from daskfind.config.prepare import Input
 from daskfind.config.search import Select
 from daskfind.core.arrays import columns_of, structured
-from daskfind.core.mask import Sources, components
+from daskfind.core.mask import Sources, bounds, components, find_runs, joined
 from daskfind.core.stored import Arrays
-from daskfind.edits.file import Edit, read_edits
+from daskfind.core.window import Window
+from daskfind.edits.file import read_edits
+from daskfind.edits.placed import NO_SKY, NOTHING, OUTSIDE, SEVERAL, Edits
 from daskfind.edits.places import (
     CandidateMask,
     adjoining,
@@ -32,58 +33,11 @@ from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.measure import COLUMNS
 from daskfind.measure.line import Line
+from daskfind.measure.patch import PIECE_VOXELS
 from daskfind.merge import Merged
 from daskfind.prepare import Prepared
 from daskfind.reliability import Accepted, Rated
 from daskfind.segment.given import Labels
-
-MOST_NAMED = 8
-"""The lines that one warning lists. The report lists them all."""
-OUTSIDE, NO_SKY = "it lies outside the cube", "the cube has no sky coordinates: give x, y and z"
-NOTHING, SEVERAL = "no source is there", "several sources are there: give freq"
-
-
-@dataclass(frozen=True)
-class Edits:
-    """The rows of `input.edits` with their `voxels` (z, y, x). The stages enter in `faults` why a row did nothing."""
-
-    name: str
-    rows: list[Edit]
-    voxels: np.ndarray
-    beam: float
-    faults: dict[int, str] = field(default_factory=dict)
-
-    def having(self, *actions: str) -> list[int]:
-        """The numbers of the rows with these actions that have not failed."""
-        return [n for n, row in enumerate(self.rows) if row.action in actions and n not in self.faults]
-
-    def place(self, numbers: list[int], sources: Sources) -> dict[int, int]:
-        """For each of these edits, the row of the source that it fits. One that fits none, or several, gets a fault."""
-        rows, table = {}, sources.table
-        for n in numbers:
-            found = fitting(self.voxels[n], table, sources.mask, self.beam, anywhere=self.rows[n].action == "split")
-            if len(found) == 1:
-                rows[n] = found[0]
-            else:
-                self.faults[n] = SEVERAL if found else NOTHING
-        return rows
-
-    @property
-    def notes(self) -> list[str]:
-        applied = len(self.rows) - len(self.faults)
-        return [f"{applied} of {len(self.rows)} edits in {self.name} applied"] if self.name else []
-
-    @property
-    def warnings(self) -> list[str]:
-        """A line for each kind of fault."""
-        named = defaultdict(list)
-        for n, fault in sorted(self.faults.items()):
-            named[fault].append(f"line {self.rows[n].line} ({self.rows[n].action or 'comment'})")
-        return [
-            f"edits in {self.name} that did nothing, because {fault}: {', '.join(lines[:MOST_NAMED])}"
-            + f" and {len(lines) - MOST_NAMED} more" * (len(lines) > MOST_NAMED)
-            for fault, lines in named.items()
-        ]
 
 
 @stage(version=1)
@@ -105,20 +59,46 @@ def place_edits(given: Input, prepared: Prepared, physical: Physical) -> Edits:
 @stage(version=1)
 def accept_candidates(work: Workspace, edits: Edits, merged: Merged, rated: Rated, settings: Select) -> Accepted:
     """Name the candidates that are accepted or merged, so that they are selected whatever their reliability."""
-    voxels = edits.voxels[edits.having("accept", "merge")]
-    if not len(voxels):
+    if not (numbers := edits.having("accept", "merge")):
         return Accepted()
     work.compute()
     parts = []
-    for rows in rated.candidates:
+    for index, rows in enumerate(rated.candidates):
         near = np.zeros(len(rows), bool)
-        for voxel in voxels:
+        for voxel in edits.voxels[numbers]:
             near |= encloses(voxel, rows) | (offsets(voxel, rows, edits.beam) <= 1)
-        parts.append(rows[near & ((rows["f_sum"] > 0) | settings.negative)])
+        near &= (rows["f_sum"] > 0) | settings.negative
+        parts.append(structured(columns_of(rows[near]) | {"rel": rated.rel(index)[near]}))
     rows = np.concatenate(parts)
     table = structured(columns_of(rows) | {"id": np.arange(1, len(rows) + 1)})
-    found = (fitting(voxel, table, CandidateMask.of(merged, rows["first"]), edits.beam) for voxel in voxels)
-    return Accepted(tuple(sorted({int(rows["first"][fits[0]]) for fits in found if len(fits) == 1})))
+    for n in numbers:
+        if len(found := fitting(edits.voxels[n], table, CandidateMask.of(merged, rows["first"]), edits.beam)) == 1:
+            edits.candidates[n] = table[found[0]]
+    return Accepted(tuple(sorted({int(candidate["first"]) for candidate in edits.candidates.values()})))
+
+
+@stage(version=1)
+def restore_accepted(work: Workspace, edits: Edits, merged: Merged, sources: Sources) -> Sources:
+    """Keep an accepted candidate as it was detected, where segmentation took it for the echo of a neighbour."""
+    if not (candidates := {n: row for n, row in edits.candidates.items() if "peak_at" in row.dtype.fields}):
+        return sources
+    work.compute()
+    table, mask, lost = sources.table, sources.mask, {}
+    for n, candidate in candidates.items():
+        if not fitting(edits.voxels[n], table, mask, edits.beam):
+            # Its source may also have shrunk away from the place, but then it still holds the peak.
+            edits.voxels[n] = np.unravel_index(candidate["peak_at"], mask.grid.shape)
+            if not len(mask.runs(Window.voxel(edits.voxels[n]))):
+                lost[int(candidate["first"])] = candidate
+    if not lost:
+        return sources
+    detected, rows = CandidateMask.of(merged, np.array(sorted(lost))), np.array([lost[key] for key in sorted(lost)])
+    runs = joined(
+        find_runs(label * ((detected.read(slab) == label) & (mask.read(slab) == 0)), slab)
+        for label, row in enumerate(rows, 1)
+        for slab in bounds(row).slabs(PIECE_VOXELS)
+    )
+    return Relabeller(work, sources, keep_ids=False).with_more(rows, runs)
 
 
 @stage(version=1)
@@ -173,8 +153,8 @@ def merge_and_reject(work: Workspace, edits: Edits, merged: Merged, labels: Labe
             edits.faults[n] = "another edit rejects the same source"
     edits.faults.update({numbers[0]: "its group has no other part" for numbers in groups.values() if len(numbers) == 1})
     pairs = np.array([(rows[numbers[0]], rows[n]) for numbers in groups.values() for n in numbers], np.int64)
-    joined = components(len(kept), pairs.reshape(-1, 2))
-    return Relabeller(work, sources, labels.stored is not None).with_groups(joined, kept)
+    together = components(len(kept), pairs.reshape(-1, 2))
+    return Relabeller(work, sources, labels.stored is not None).with_groups(together, kept)
 
 
 @stage(version=1)

@@ -7,7 +7,7 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
-from daskfind import DaskfindError, find, open_run
+from daskfind import DaskfindError, find, open_run, simulate
 from daskfind.edits import splitting
 from tests.helpers import QUIET, assert_same_results, blob, header, mask_of, noise, write_cube
 
@@ -207,3 +207,16 @@ def test_the_labels_of_a_given_mask_stay(plain, edited, tmp_path):
     again = edited(*EVERY_KIND[-2:], out=tmp_path, preset="serra2012", settings=settings)
     np.testing.assert_array_equal(mask_of(again), after)
     assert not any(edit["fault"] for edit in again.catalogue.meta["edits"])
+
+
+def test_every_accepted_candidate_is_in_a_source(edited, tmp_path):
+    """Also those that the widest kernels raise beside a galaxy, and that segmentation drops."""
+    simulate(tmp_path / "crowd.fits", (200, 50, 50), sources=6, snr=(10, 20), seed=1)
+    options = {"cube": tmp_path / "crowd.fits", "out": tmp_path, "settings": {"select.min_snr": 0}}
+    before = edited(**options)
+    best = before.candidates.compute().query("id == 0 and f_sum > 0").nlargest(12, "peak_snr")
+    x, y, z = best[["x", "y", "z"]].to_numpy().T
+    places = zip(*before.cube.axes.sky(x, y, z), before.cube.axes.spectral(z).value, strict=True)
+    run = edited(*(f"accept,{ra},{dec},{freq}" for ra, dec, freq in places), **options)
+    assert all(edit["id"] for edit in run.catalogue.meta["edits"]) and any(run.folder.work.glob("restored-*"))
+    assert list(run.catalogue["n_pix"]) == np.bincount(mask_of(run).ravel())[1:].tolist()
