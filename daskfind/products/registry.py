@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from daskfind import plots
+from daskfind.absorption import AbsorptionLines
 from daskfind.config import Config
 from daskfind.execution.folder import RunFolder
 from daskfind.measure import Imager
@@ -41,6 +42,7 @@ def products(config: Config) -> list[Product]:
     by_density = config.reliability.enable and config.reliability.method == "density"
     known = [
         *(Product(True, (f"cat.{suffix}",), _catalogue) for suffix in dict.fromkeys(output.formats)),
+        Product(config.absorption.enable and not config.input.invert, ("absorption.xml",), _absorption),
         Product(output.mask_zarr, ("mask.zarr",), _zarr_mask, in_parts=True),
         Product(output.mask_fits, ("mask.fits",), _fits_mask),
         Product(output.mask_grown, ("mask-grown.fits",), _grown_mask),
@@ -77,6 +79,12 @@ def write_products(run: Run, *, replace: bool) -> None:
 
 def _catalogue(run: Run, path: Path) -> None:
     write_catalogue(path, run.catalogue, run.cube.axes, run.config)
+
+
+def _absorption(run: Run, path: Path) -> None:
+    table = run.plan[AbsorptionLines].table
+    assert table is not None
+    write_catalogue(path, table, run.cube.axes, run.config)
 
 
 def _zarr_mask(run: Run, path: Path) -> None:

@@ -14,7 +14,9 @@ def test_the_manual_has_every_column_flag_and_file():
     expected = [f"| {bit:d} | {text} |" for bit, text in FLAGS.items()]
     switches = {f"output.{key}": True for key, value in Config().output if isinstance(value, bool)}
     for mode in ("spectral", "auto"):
-        everything = Config.plain(switches | {"output.formats": get_args(Format), "scale.mode": mode})
+        everything = Config.plain(
+            switches | {"output.formats": get_args(Format), "scale.mode": mode, "absorption.enable": True}
+        )
         expected += [f"`{path}`" for path in product_paths(RunFolder(Path(), "B"), everything)]
     expected += [
         f"| `{name}` | {column.unit} | {column.description} |"
