@@ -38,7 +38,7 @@ class Measured:
     stored: Stored
 
 
-@stage(version=3, reads_results=True)
+@stage(version=4, reads_results=True)
 def measure(work: Workspace, prepared: Prepared, sources: Sources, settings: Measure) -> Measured:
     """Measure each source in its mask."""
     batches = Batches.declare(work, "boxes", sources.table)
@@ -81,18 +81,19 @@ def pixel_origin(cube: Cube, settings: Measure) -> Triple:
 
 def _measure_batch(prepared: Prepared, mask: Mask, batches: Batches, settings: Measure, index: int) -> Arrays:
     boxes, cube = batches[index], prepared.measured
+    own = [bounds(box) for box in boxes]
     boxes["z_min"] = np.maximum(boxes["z_min"] - mask.margin_z, 0)
     boxes["z_max"] = np.minimum(boxes["z_max"] + mask.margin_z, cube.shape[0] - 1)
     calibration = Calibration(cube.axes, cube.shape[0], settings)
     sums = np.zeros(len(boxes), SOURCE)
     channels = np.zeros((len(boxes), extents(boxes)[0].max(initial=1)), CHANNEL)
-    margin = max(int(mask.margin), 1)
-    surroundings = patches(cube, mask, [bounds(box).grown((1, margin, margin)) for box in boxes], calibration.scale)
+    windows = [box.grown((mask.margin_z + 1, *[int(mask.margin_of(box)) + 1] * 2)) for box in own]
+    surroundings = patches(cube, mask, windows, calibration.scale, boxes=own)
     for n, (box, patch) in enumerate(zip(boxes, surroundings, strict=True)):
         add_source(patch, bounds(box), int(box["id"]), sums[n : n + 1], channels[n])
     with np.errstate(divide="ignore", invalid="ignore"):
         columns = _finalised(boxes, sums, channels, calibration, prepared.error_factors, steady=bool(mask.margin))
-    columns["flag"] = columns["flag"] | np.array([prepared.touched(bounds(box)) for box in boxes], int)
+    columns["flag"] = columns["flag"] | np.array([prepared.touched(box) for box in own], int)
     return {"sources": structured({name: _finite(values) for name, values in columns.items()})}
 
 

@@ -36,6 +36,7 @@ class Patch:
     window: Window
     scale: float
     whole: Piece | None
+    margin: float = 0.0
 
     def columns(self, *, overlap: int = 0) -> Iterable[Piece]:
         """Pieces that hold whole spectra, so that each finishes its own part of a map."""
@@ -52,21 +53,29 @@ class Patch:
         return [self.whole] if self.whole else map(self._read, _cut(self.window, slab_shape(self.window.shape)))
 
     def _read(self, window: Window) -> Piece:
-        return _piece(window, self.cube.read(window), self.mask, self.scale)
+        return _piece(window, self.cube.read(window), self.mask, self.scale, self.margin)
 
 
-def patches(cube: Cube, mask: Mask, windows: Sequence[Window], scale: float) -> Iterator[Patch]:
-    """A patch for the part of each window that lies inside the cube."""
-    windows = [window & Window.whole(cube.shape) for window in windows]
+def patches(
+    cube: Cube, mask: Mask, windows: Sequence[Window], scale: float, *, boxes: Sequence[Window] = ()
+) -> Iterator[Patch]:
+    """A patch for the part of each window that lies inside the cube.
+
+    Given the bounds of the source that each is for, the pieces have the apertures of such a source.
+    """
+    windows, margins = [window & Window.whole(cube.shape) for window in windows], map(mask.margin_of, boxes)
     for window, data in zip(windows, read_each(cube.read, windows, largest=PIECE_VOXELS), strict=True):
-        yield Patch(cube, mask, window, scale, None if data is None else _piece(window, data, mask, scale))
+        margin = next(margins, 0.0)
+        yield Patch(
+            cube, mask, window, scale, None if data is None else _piece(window, data, mask, scale, margin), margin
+        )
 
 
-def _piece(window: Window, data: np.ndarray, mask: Mask, scale: float) -> Piece:
+def _piece(window: Window, data: np.ndarray, mask: Mask, scale: float, margin: float) -> Piece:
     if scale != 1:
         data *= scale
     labels = mask.read(window)
-    return Piece(window, data, labels, mask.grown(window, mask.margin_z, mask.margin) if mask.margin else labels)
+    return Piece(window, data, labels, mask.grown(window, mask.margin_z, margin) if margin else labels)
 
 
 def slab_shape(shape: Triple) -> Triple:

@@ -17,7 +17,7 @@ from daskfind.detect import Finder, Kernel
 from daskfind.detect.steps import KERNEL_BITS, TAG_BITS
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
-from daskfind.merge.echoes import echoes
+from daskfind.merge.neighbours import echoes, line_boxes
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000
@@ -47,7 +47,7 @@ class Candidates:
         return lazy_frame(self.__getitem__, self.stored.count, name="candidates")
 
 
-@stage(version=2, reads_results=True)
+@stage(version=3, reads_results=True)
 def list_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filter) -> Candidates:
     """Describe each detection that passes the size cuts."""
     total = np.cumsum(merged.per_channel)
@@ -62,7 +62,9 @@ def _partition(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], i
     detections = merged.detections(edges[index], edges[index + 1])
     columns = _describe(detections[_passes(detections, cuts)], finder)
     if finder.seeding and finder.has_peaks:
-        columns["echo"] = echoes(structured(columns), finder.cube.shape, finder.cube.axes.beam_pixels)
+        columns["echo"] = echoes(
+            line_boxes(columns, finder.cube.shape, finder.cube.axes.beam_pixels), columns["peak_snr"]
+        )
     return {"candidates": structured(columns)}
 
 

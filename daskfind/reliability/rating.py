@@ -30,15 +30,7 @@ class PeakRating:
             model = work.declare("peak-odds", partial(fit_peaks, candidates, rated.space, rated.settings), 1)
         return cls(model, candidates.kernels, candidates.threshold, least)
 
-    def __call__(self, rows: Rows, *, echo: bool = False) -> np.ndarray:
+    def __call__(self, rows: Rows, *, echo: np.ndarray | bool = False) -> np.ndarray:
         if self.model is None:
             return np.ones(len(rows["peak_snr"]))
         return peaks.rate(rows, self.model[0]["odds"], self.kernels, self.threshold, echo=echo)
-
-    def thresholds(self) -> list[float]:
-        """For each kernel, the least S/N at which a peak can be a source."""
-        snr = self.threshold * np.geomspace(1, 4, 140)
-        rows = [
-            {"peak_snr": snr, "kernel_xy": 0 * snr + kernel.fwhm, "kernel_z": kernel.width} for kernel in self.kernels
-        ]
-        return [float(snr[self(row) >= self.least].min(initial=snr[-1])) for row in rows]

@@ -6,13 +6,18 @@ from functools import partial
 
 import numpy as np
 
+from daskfind.core.arrays import columns_of
+from daskfind.core.mask import boxes_of, find_runs
 from daskfind.core.window import Window, triple
 from daskfind.detect.steps import Search
+from daskfind.merge import echoes, line_boxes
 from daskfind.reliability import PeakRating
 from daskfind.segment.emission import Emission, Peak
 from daskfind.segment.horns import join_horns
 from daskfind.segment.tree import divide
 
+SIDELOBE_BEAMS = 2.0
+"""A source counts as beside a brighter one if their boxes, each grown by this, overlap."""
 SOURCE = np.dtype(
     [(name, np.int64) for name in ("first", "peak_at", "kernel_z")]
     + [(name, np.float64) for name in ("peak_snr", "kernel_xy", "rel")]
@@ -66,29 +71,34 @@ class Segmenter:
 
         # A source has the strongest peak that led to it. One that was found within another's contour has its summit.
         led = {owner(part.peak): part.peak for part in sorted(emission.parts, key=lambda part: part.peak.snr)}
-        sources, kept = np.zeros(len(summits), SOURCE), np.zeros(len(summits), bool)
-        for n, summit in enumerate(summits):
-            top = triple(np.add(np.unravel_index(summit["top"], owners.shape), local.start))
-            peak = led.get(n + 1) or Peak(summit["peak"] / summit["noise"], top, emission.parts[summit["part"]].kernel)
-            kernel, place = self.search.steps[peak.kernel].kernel, np.add(peak.place, window.start)
-            parent = known.get(peak, np.argmin(np.maximum(zones[:, 0] - place, place - zones[:, 1]).max(axis=1)))
-            where = np.ravel_multi_index(place, self.search.cube.shape)
-            sources[n] = (
-                detections["first"][parent],
-                where,
-                kernel.width,
-                peak.snr,
-                kernel.fwhm,
-                detections["rel"][parent],
-            )
-            if peak not in known:
-                sources["rel"][n] = self.rate(sources[n : n + 1], echo=True)[0]
-                kept[n] = own[parent] and sources["rel"][n] >= self.rate.least
+        tops = np.column_stack(np.unravel_index(summits["top"], owners.shape)) + local.start
+        peaks = [
+            led.get(n) or Peak(summit["peak"] / summit["noise"], triple(top), emission.parts[summit["part"]].kernel)
+            for n, (summit, top) in enumerate(zip(summits, tops, strict=True), 1)
+        ]
+        places = np.reshape([peak.place for peak in peaks], (-1, 1, 3)).astype(int) + window.start
+        nearest = np.maximum(zones[:, 0] - places, places - zones[:, 1]).max(axis=2).argmin(axis=1)
+        parents = [known.get(peak, row) for peak, row in zip(peaks, nearest, strict=True)]
+        sources = self.described(peaks, places[:, 0], boxes_of(find_runs(owners, box)))
+        sources["first"], detected = detections["first"][parents], np.array([peak in known for peak in peaks], bool)
+        sources["rel"][detected] = detections["rel"][parents][detected]
+        kept = own[parents] & (sources["rel"] >= self.rate.least)
         holders = np.zeros(len(detections), int)
         holders[list(known.values())] = list(map(owner, known))
         kept[holders[own & (holders > 0)] - 1] = True
         numbers = np.append(0, np.cumsum(kept) * kept).astype(np.int32)
         return box, numbers[owners], sources[kept], numbers[holders]
+
+    def described(self, peaks: list[Peak], places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """The rows of sources with these peaks, at these places in the cube, and with these bounds."""
+        sources, shape = np.zeros(len(peaks), SOURCE), self.search.cube.shape
+        kernels = [self.search.steps[peak.kernel].kernel for peak in peaks]
+        sources["kernel_xy"], sources["kernel_z"] = [k.fwhm for k in kernels], [k.width for k in kernels]
+        sources["peak_snr"], sources["peak_at"] = [peak.snr for peak in peaks], np.ravel_multi_index(places.T, shape)
+        margin = math.ceil(SIDELOBE_BEAMS * self.beam)
+        boxes = line_boxes(columns_of(sources) | columns_of(boxes), shape, self.beam, margin=(0, margin, margin))
+        sources["rel"] = self.rate(sources, echo=echoes(boxes, sources["peak_snr"]))
+        return sources
 
     def trough_noise(self, window: Window, channel: int, channels: int) -> float:
         """The noise of a mean over a beam and so many channels, from the nearest kernel."""

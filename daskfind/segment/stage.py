@@ -18,15 +18,16 @@ from daskfind.execution.workspace import Workspace
 from daskfind.merge import line_boxes
 from daskfind.prepare import Prepared
 from daskfind.reliability import PeakRating, Rated, least_reliability
+from daskfind.reliability.peaks import LEAST_ECHO
 from daskfind.segment.claims import Claims, claimed, settle
 from daskfind.segment.cutout import SOURCE, Segmenter
 from daskfind.segment.regions import WINDOW_VOXELS, groups_of, regions, zones
 
-APERTURE_BEAMS, APERTURE_CHANNELS = 0.4, 1
-"""Fluxes are summed this far beyond the mask. With these, those of model galaxies are right on average."""
+APERTURE_BEAMS, APERTURE_CHANNELS = 0.25, 1
+"""Fluxes are summed at least this far beyond the mask. With these, those of model galaxies are right on average."""
 
 
-@stage(version=1, reads_results=True)
+@stage(version=2, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,
@@ -71,9 +72,8 @@ def _segment(
     index: int,
 ) -> Arrays:
     search = finder.search(range(len(finder.kernels)))
-    steps = tuple(
-        replace(step, threshold=least) for step, least in zip(search.steps, rating.thresholds(), strict=False)
-    )
+    least = max(LEAST_ECHO, finder.detect.threshold)
+    steps = tuple(replace(step, threshold=least) for step in search.steps[: len(finder.kernels)])
     segmenter = Segmenter(replace(search, steps=steps), finder.cube.axes.beam_pixels, rating)
     batch, detections, boxes, groups = (plan[0][name] for name in ("regions", "detections", "zones", "groups"))
     batch = batch[edges[index] : edges[index + 1]]

@@ -1,5 +1,6 @@
 """A mask in the run folder, and the sources that it holds."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,10 @@ import numpy as np
 from daskfind.core.mask.runs import clip, grow, joined, paint
 from daskfind.core.stored import Stored
 from daskfind.core.window import Grid, Window
+
+EDGE_SHARE, WIDEST = 0.05, 8
+"""A disc fades out over a distance in proportion to its size, so its margin grows by this share of that, up to this
+many times the least."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class Mask:
     name: str = "runs"
     margin: float = 0.0
     margin_z: int = 0
-    """A source's flux is summed over its aperture: its mask, grown by `margin` pixels and `margin_z` channels."""
+    """A source's flux is summed over its aperture: its mask, grown by `margin_of` pixels and `margin_z` channels."""
 
     def runs(self, window: Window) -> np.ndarray:
         """The runs inside a window, which may reach beyond the cube. Runs end at the faces of blocks."""
@@ -29,6 +34,10 @@ class Mask:
     def read(self, window: Window) -> np.ndarray:
         """The labels in a window as an int32 array, 0 outside sources."""
         return paint(self.runs(window), window)
+
+    def margin_of(self, box: Window) -> float:
+        """How many pixels the aperture of a source with these bounds reaches beyond its mask."""
+        return min(self.margin + EDGE_SHARE * math.sqrt(box.shape[1] * box.shape[2]), WIDEST * self.margin)
 
     def grown(self, window: Window, channels: int, pixels: float) -> np.ndarray:
         """The labels in a window, with each source grown by a margin as far as no other is nearer."""
