@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from benchmarks import depth, formats, matching, paper, report, scale, speed
+from benchmarks import depth, formats, matching, paper, projection, report, scale, speed
 from benchmarks.bench import Bench
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "sizes": scale.sizes,
     "stress": scale.stress,
     "workers": scale.workers,
+    "projection": projection.projection,
     "tables": scale.tables,
     "match": lambda _: matching.speed(repeats=2),
     "depth": depth.mocks,
