@@ -86,10 +86,10 @@ class Imager:
 
     def cubelets(self, sources: Any) -> Iterator[Cubelet]:
         """The surroundings of some rows of the catalogue, in their order."""
-        sky = max(self.settings.margin_xy, int(self.mask.margin))
-        margin = self.settings.margin_z, sky, sky
-        windows = [self.box(source).grown(margin) for source in sources]
-        return map(partial(Cubelet, self), sources, self.patches(windows), strict=False)
+        own, channels = [self.box(source) for source in sources], max(self.settings.margin_z, self.mask.margin_z)
+        pixels = (max(self.settings.margin_xy, int(self.mask.margin_of(box))) for box in own)
+        windows = [box.grown((channels, sky, sky)) for box, sky in zip(own, pixels, strict=True)]
+        return map(partial(Cubelet, self), sources, self.patches(windows, own), strict=False)
 
     def field(self, catalogue: Any, window: Window | None = None) -> Maps:
         """The maps of all sources, over a window of the cube or all of it. Only their boxes are read.
@@ -129,8 +129,9 @@ class Imager:
         """A source's bounding box in the cube."""
         return bounds(source).shifted(-start for start in self.origin)
 
-    def patches(self, windows: Sequence[Window]) -> Iterator[Patch]:
-        return patches(self.cube, self.mask, windows, self.calibration.scale)
+    def patches(self, windows: Sequence[Window], own: Sequence[Window] = ()) -> Iterator[Patch]:
+        """Only given their sources' `own` boxes do they hold the apertures; otherwise spectra cover the mask alone."""
+        return patches(self.cube, self.mask, windows, self.calibration.scale, boxes=own)
 
     def add_moments(self, patch: Patch, source: Any, pixels: np.ndarray, window: Window) -> None:
         """Add one source to `pixels`, which covers `window` on the sky. This is the one rule of all moment maps."""
@@ -149,7 +150,10 @@ class Imager:
 @dataclass(frozen=True)
 class _ArrayMask:
     ids: Any
-    margin = 0.0
+    margin_z = 0
+
+    def margin_of(self, _: Window) -> float:
+        return 0.0
 
     def read(self, window: Window) -> np.ndarray:
         return np.asarray(self.ids[window.slices], np.int32)

@@ -5,7 +5,6 @@ and a dense cube would pass through one host anyway if workers wrote parts to be
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -100,7 +99,7 @@ def write_maps(work: Workspace, paths: dict[str, Path], imager: Imager, catalogu
 
 
 def _map_strip(_: int, cube: Cube, mask: Mask, config: Config, batches: Batches, grid: Grid, index: int) -> Arrays:
-    maps = Imager(cube, replace(mask, margin=0), config).field(batches.table, grid[index])
+    maps = Imager(cube, mask, config).field(batches.table, grid[index])
     return {kind: getattr(maps, kind) for kind in FIELD_MAPS}
 
 

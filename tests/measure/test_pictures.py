@@ -71,8 +71,9 @@ def test_slice_equals_scipys_interpolation(found, minor):
 
 
 def test_the_mask_may_be_an_array(found):
-    maps = Imager(found.imager.cube, da.from_array(LABELS, 16), found.config).field(found.catalogue)
-    np.testing.assert_array_equal(maps, found.imager.field(found.catalogue))
+    imager = Imager(found.imager.cube, da.from_array(LABELS, 16), found.config)
+    np.testing.assert_array_equal(imager.field(found.catalogue), found.imager.field(found.catalogue))
+    assert next(imager.cubelets(found.catalogue)).spectrum().n_pix.sum() == found.catalogue["n_pix"][0]
 
 
 @pytest.mark.parametrize("unit", ["Jy/beam", "mJy/beam", "K", "Jy/pixel"])
@@ -98,7 +99,9 @@ def test_no_column_density_is_guessed(tmp_path, cards):
 def test_a_spectrum_integrates_to_the_flux_of_a_search(tmp_path):
     shape = 60, 48, 48
     data = helpers.noise(shape) + helpers.blob(shape, (30, 24, 24), peak=8, channels=10)
-    run = find(data, tmp_path, header=helpers.header(), settings=helpers.QUIET | {"output.margin_xy": 0})
+    run = find(
+        data, tmp_path, header=helpers.header(), settings=helpers.QUIET | {"output.margin_xy": 0, "output.margin_z": 0}
+    )
     (cubelet,) = Imager.of(run).cubelets(run.catalogue)
     assert cubelet.spectrum().n_pix.sum() > run.catalogue["n_pix"][0]
     assert cubelet.spectrum().f_sum.sum() * 18500 == pytest.approx(run.catalogue["f_sum"][0])
