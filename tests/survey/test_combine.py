@@ -1,12 +1,15 @@
 """Pieces of one cube, searched apart and combined, against the search of the whole."""
 
 import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy import units as u
 from astropy.coordinates import FK4, LSRK, SkyCoord
 from astropy.io import fits
+from astropy.table import Table
 from astropy.wcs import WCS
 
 from daskfind import DaskfindError, combine, find, match, open_run, simulate
@@ -114,6 +117,21 @@ def test_another_grid_frame_axis_and_standard_of_rest(folder):
         assert np.median(table[name].quantity / whole[name].quantity[row]).value == pytest.approx(ratio, rel=2e-4)
 
 
+def test_vetting_in_one_run_holds_for_all(folder):
+    data, header = fits.getdata(folder / "cube.fits", header=True)
+    before = combine(pieces(folder))
+    gone, noted = before[before["n_runs"] > 1][:2]
+    rows = [("reject", *gone["ra", "dec", "freq"], "stripe"), ("accept", *noted["ra", "dec", "freq"], 'a, "é"\nmore')]
+    Table(rows=rows, names=["action", "ra", "dec", "freq", "comment"]).write(folder / "edits.csv")
+    vetted = search(folder / "vetted", 2 * data, header, **{"input.edits": str(folder / "edits.csv")})
+    (folder / "edits.csv").unlink()
+    table = combine([*pieces(folder), vetted], folder / "vetted.ecsv")
+    assert set(before["name"]) - set(table["name"]) == {gone["name"]}
+    assert counterparts(Table(gone), table)[1] > 1
+    commented = read_table(folder / "vetted.ecsv")[table["comment"] != ""]
+    assert (commented["name"].tolist(), commented["comment"].tolist()) == ([noted["name"]], [rows[1][-1]])
+
+
 @pytest.mark.parametrize("name", ["all.ecsv", "all.fits", "all.xml", "all.csv", "all.parquet"])
 def test_the_command(folder, tmp_path, capsys, name):
     plot = ["--plot", str(tmp_path / "all.png")] * (name == "all.ecsv")
@@ -137,3 +155,13 @@ def test_a_run_without_sources_and_folders_without_runs(folder, tmp_path):
     )
     with pytest.raises(DaskfindError, match="holds no run"):
         combine([empty, tmp_path])
+
+
+def test_a_run_of_format_1_beside_a_new_one(folder, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored" / "format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    (old,) = open_run(tmp_path / "run").catalogue
+    table = combine([tmp_path / "run", shutil.copytree(folder / "whole", tmp_path / "new")])
+    (row,) = table[table["run"] == "run"]
+    assert (row["f_sum"], row["ra"]) == pytest.approx((old["f_sum"], old["ra"]))
+    assert np.isnan(row["m_hi"])
