@@ -11,7 +11,14 @@ from daskfind.absorption import find_absorption, mark_absorption
 from daskfind.config import Config
 from daskfind.core.identity import fingerprint
 from daskfind.detect import Blocks, Finder, Split, choose_blocks, detect, measure_noise
-from daskfind.edits.stages import accept_candidates, add_comments, merge_and_reject, place_edits, split_sources
+from daskfind.edits.stages import (
+    accept_candidates,
+    add_comments,
+    merge_and_reject,
+    place_edits,
+    restore_accepted,
+    split_sources,
+)
 from daskfind.execution.stage import Results, Stage
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube, ingest, open_cube
@@ -40,6 +47,7 @@ STAGES: tuple[Stage[Any], ...] = (
     read_labels,
     keep_labels,
     segment,
+    restore_accepted,
     dilate,
     split_sources,
     merge_and_reject,

@@ -19,7 +19,7 @@ from daskfind.plots.contents import Curves, Plane
 from daskfind.plots.scales import Scales
 from daskfind.report import overview
 from daskfind.report.stamps import Style
-from daskfind.report.tables import describe, list_rejected, list_sources
+from daskfind.report.tables import describe, list_absorption, list_rejected, list_sources
 from daskfind.run import Run
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,8 @@ def write_report(path: Path, run: Run) -> None:
     scales, side = Scales.of(run.cube, run.config), int(np.interp(len(run.catalogue), SOURCES, SIDES))
     style = Style(run.cube, run.config, scales, side, backdrop)
     listed = {"sources": list_sources(run, style), "rejected": list_rejected(run, style)}
+    if lines := list_absorption(run, style):
+        listed["absorption"] = lines
     run.plan.work.compute()
 
     tables = {}

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from astropy.table import Column, Table
 
+from daskfind.absorption import AbsorptionLines
 from daskfind.core.arrays import Columns, columns_of
 from daskfind.core.constants import LIGHT_KMS
-from daskfind.core.mask import BOUNDS, Mask, moved
+from daskfind.core.mask import BOUNDS, Mask, bounds, boxes, find_runs, joined, moved
 from daskfind.core.window import Window
 from daskfind.edits.places import CandidateMask, edits_line, reach, to_icrs
+from daskfind.measure import Calibration
 from daskfind.measure.catalogue import pixel_origin
 from daskfind.measure.line import Line
 from daskfind.measure.names import source_names
@@ -21,7 +23,23 @@ from daskfind.run import Run
 
 MOST_ROWS, MOST_REJECTED = 50_000, 100
 SHOWN = (
-    *("id", "name", "snr", "rel", "cz", "f_sum_kms", "w50_kms", "m_hi", "peak_snr", "flag"),
+    *(
+        "id",
+        "name",
+        "snr",
+        "rel",
+        "cz",
+        "depth",
+        "tau_peak",
+        "tau_int",
+        "continuum",
+        "chance",
+        "f_sum_kms",
+        "w50_kms",
+        "m_hi",
+        "peak_snr",
+        "flag",
+    ),
     *("ra", "dec", "l", "b", "lon", "lat", "freq", "v_rad", "v_opt", "v_app", "wave", "redshift"),
     *("f_sum", "w50", "size_maj", "pa", "n_pix", "x", "y", "z"),
 )
@@ -74,6 +92,35 @@ def list_rejected(run: Run, style: Style) -> Listed:
     return _listed(run, style, "rejected", table, total, pictured, mask, labels)
 
 
+def list_absorption(run: Run, style: Style) -> Listed | None:
+    """The absorption lines, if there are any. Each is pictured as one pixel, in the cube's own unit."""
+    lines = run.plan[AbsorptionLines].table
+    if lines is None or not (table := lines[np.asarray(lines["detected"])]):
+        return None
+    origin = pixel_origin(run.cube, run.config.measure)
+    for axis in "xy":
+        table[f"{axis}_min"] = table[f"{axis}_max"] = np.rint(np.asarray(table[axis])).astype(int)
+    table["z_min"], table["z_max"] = (np.asarray(table[name]).astype(int) for name in ("z_min", "z_max"))
+    table["kin_pa"] = np.full(len(table), -1.0)
+    table = Table(moved(dict(table.columns), (-start for start in origin)))
+    mask = _Sightlines(run.sources.mask.grid, run.sources.mask.stored, lines=boxes(table))
+    _add_coordinates(table, run, "absorption")
+    scales, beams = style.scales, Calibration(run.cube.axes, run.cube.shape[0], run.config.measure).density
+    style = replace(style, scales=replace(scales, density=replace(scales.voxel, values=scales.voxel.values / beams)))
+    return _listed(run, style, "lines", table, len(table), np.arange(len(table)), mask, table["id"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Sightlines(Mask):
+    """The voxels within the bounds of some lines, which are one pixel wide."""
+
+    lines: np.ndarray
+
+    def runs(self, window: Window) -> np.ndarray:
+        parts = ((line["id"], bounds(line) & window) for line in self.lines)
+        return joined(find_runs(np.full(part.shape, label), part) for label, part in parts if part.size)
+
+
 def describe(listed: Listed, run: Run, first_pack: int) -> dict[str, Any]:
     """What the page needs of a table, whose packs are numbered from `first_pack`."""
     table, cube, origin = listed.table.copy(copy_data=False), run.cube, pixel_origin(run.cube, run.config.measure)
@@ -84,7 +131,7 @@ def describe(listed: Listed, run: Run, first_pack: int) -> dict[str, Any]:
         addresses[:, listed.pictured] = listed.stamps.addresses + np.array([[first_pack], [0]])
     names = SHOWN + ("comment",) * ("comment" in table.colnames)
     columns = [_described(table[name]) for name in names if name in table.colnames]
-    if listed.stamps and "f_sum" not in table.colnames:
+    if listed.stamps and not {"f_sum", "depth"} & set(table.colnames):
         flux, unit = np.full(len(table), np.nan), listed.style.scales.flux.unit
         flux[listed.pictured] = listed.stamps.by_row("flux")
         name = "f_sum_kms" if "km/s" in unit else "f_sum"
@@ -109,7 +156,8 @@ def _listed(
     run: Run, style: Style, name: str, table: Table, total: int, pictured: np.ndarray, mask: Mask, labels: Any
 ) -> Listed:
     rows: Columns = {key: np.asarray(table[key])[pictured] for key in (*BOUNDS, *"xyz", "kin_pa")}
-    rows |= {"id": np.asarray(labels)[pictured], "f_sum": np.asarray(table["snr"])[pictured]}  # for its sign
+    rows["id"] = np.asarray(labels)[pictured]
+    rows["f_sum"] = np.asarray(-table["depth"] if "depth" in table.colnames else table["snr"])[pictured]  # its sign
     stamps = Stamps.declare(run.plan.work, name, style, mask, rows) if len(pictured) else None
     return Listed(table, total, pictured, stamps, style)
 

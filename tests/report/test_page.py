@@ -204,5 +204,20 @@ def test_twenty_thousand_rows(cube, report, tmp_path):
     assert len(ids(report)) < 100 and report.page.locator("#rows tr.open").is_visible()
     assert report.painted("#pictures canvas") == [True] * 5
     report.page.eval_on_selector("#scroller", "scroller => scroller.scrollTop = scroller.scrollHeight / 2")
-    report.page.wait_for_selector("#rows td:text-is('10000')").click()
+    report.page.click("#rows td:nth-child(2):text-is('10010')")
     assert "no pictures" in report.settled().text("pictures")
+
+
+def test_absorption_lines_and_removed_flaws_are_shown(report):
+    shape = (80, 60, 60)
+    data = noise(shape) - blob(shape, (40, 25, 35), peak=12, channels=5)
+    data[:, 40:, :] += 3 * blob((1, 20, 60), (0, 10, 15), peak=1, channels=1)
+    run = find(data, header=header(), settings={"input.region": [2, 79, 3, 59, 4, 59]})
+    report.show(run).page.click("#show-absorption")
+    assert [float(report.settled().column(axis)[0]) for axis in "zyx"] == pytest.approx([40, 25, 35], abs=0.6)
+    assert report.painted("#pictures canvas") == [True] * 5
+    spectrum = report.module("stamps", PICTURE, ["absorption", 0])["spectra"]["values"]
+    assert min(spectrum) == pytest.approx(1000 * data[:, 25, 35].min(), rel=0.1)
+    report.press("r").page.click("#show-overview")
+    assert report.text("show-marks") == "Marks (0)"
+    assert len(run.notes) > 1 and report.page.locator("#notes li").all_inner_texts()[: len(run.notes)] == run.notes

@@ -18,7 +18,9 @@ def comment(report, text):
 
 def test_marks_can_be_undone_and_survive_a_reload(run, report):
     report.show(run).press("a", "r")
-    comment(report, COMMENTS[0])
+    report.press("c").page.keyboard.insert_text(COMMENTS[0])
+    report.page.click("#rows tr:last-child")
+    assert report.page.input_value("#comment") == "" and report.column("comment")[2:] == [COMMENTS[0], ""]
     report.press("r", "u")
     assert report.column("mark") == ["accept", "reject", "", ""] and report.text("left") == "2 left"
     report.press("Home", "x", "n")

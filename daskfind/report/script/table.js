@@ -45,7 +45,8 @@ function drawRows() {
       element("td", shown(name, cell(row)), { className: isText ? "text" : "" }),
     );
     const classes = [...summaryOf({ table, row }).actions, row === opened ? "open" : ""];
-    return element("tr", cells, { className: classes.join(" "), onclick: () => open({ table, row }) });
+    // Not on the click: pressing the button ends a comment, and the rows are made anew before it is let go.
+    return element("tr", cells, { className: classes.join(" "), onmousedown: () => open({ table, row }) });
   });
   byId("rows").replaceChildren(...lines);
   byId("rows").style.setProperty("--above", `${first * ROW}px`);
