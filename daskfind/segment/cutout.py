@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+lazy from scipy import ndimage
 
 from daskfind.core.arrays import columns_of
+from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.mask import boxes_of, find_runs
 from daskfind.core.window import Window, triple
 from daskfind.detect.steps import Search
 from daskfind.merge import echoes, line_boxes
+from daskfind.prepare.noise import estimate
 from daskfind.reliability import PeakRating
 from daskfind.segment.emission import Emission, Peak
 from daskfind.segment.horns import join_horns
@@ -18,6 +21,8 @@ from daskfind.segment.tree import divide
 
 SIDELOBE_BEAMS = 2.0
 """A source counts as beside a brighter one if their boxes, each grown by this, overlap."""
+BRIDGE_SNR = 2.5
+"""Emission crosses blank channels where both sides show this much. Noise copied across them would add up to a source."""
 SOURCE = np.dtype(
     [(name, np.int64) for name in ("first", "peak_at", "kernel_z")]
     + [(name, np.float64) for name in ("peak_snr", "kernel_xy", "rel")]
@@ -58,7 +63,7 @@ class Segmenter:
             For each detection, the label at its peak.
         """
         known = self.peaks_of(detections, window)
-        emission = Emission((data := _bridged(data)).copy(), self.search, window, self.beam)
+        emission = Emission((data := _bridged(data, self.beam)).copy(), self.search, window, self.beam)
         searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones[own].tolist()]
         emission.take_all(list(known), [zone for zone in searched if zone.size])
         local = Window.around(emission.changed or [Window.whole((1, 1, 1))])
@@ -119,7 +124,7 @@ class Segmenter:
         }
 
 
-def _bridged(data: np.ndarray) -> np.ndarray:
+def _bridged(data: np.ndarray, beam: float) -> np.ndarray:
     """The data with zeros for blanks. In a blank channel, what the nearest channels on both sides agree on goes on."""
     if not (blank := np.isnan(data)).any():
         return data
@@ -127,5 +132,7 @@ def _bridged(data: np.ndarray) -> np.ndarray:
     good = np.flatnonzero(~blank.all(axis=(1, 2)))
     for gap in np.flatnonzero(np.diff(good) > 1):
         before, after = good[gap], good[gap + 1]
-        data[before + 1 : after] = np.median([data[before], data[after], 0 * data[after]], axis=0)
+        sides = ndimage.gaussian_filter(data[[before, after]], beam / FWHM_PER_SIGMA, axes=(1, 2))
+        seen = sides.min(axis=0) > BRIDGE_SNR * np.nan_to_num(estimate(sides, "mad", "negative"))
+        data[before + 1 : after] = np.median([data[before], data[after], 0 * data[after]], axis=0) * seen
     return data

@@ -36,8 +36,6 @@ CLEAR_BEAMS = 0.2
 """A clear source can afford this much more, which holds the fading edge of its disc."""
 EDGE_LEVEL = 0.2
 """A line ends where its spectrum falls below this share of its mean."""
-LEAST_FREE = 0.3
-"""Where less of a kernel than this falls on free voxels, their mean is too noisy to stand for the brightness."""
 _SEARCH_VOXELS = 2**17
 """Starting a search costs as much as this many more voxels."""
 
@@ -138,10 +136,6 @@ class Emission:
         near = grow(find_runs(inside, box), box, RIM_CHANNELS, rim) > 0
         near &= (self.labels[box.slices] == 0) & (values > -ABSORPTION_SNR / 2 * self.noise(step, box))
         inside = near | (inside > 0)
-        around = box.grown(step.kernel.reach) & self.whole
-        if any((around & other).size for other in self.changed):
-            taken = self.labels[around.slices] != 0
-            values /= np.maximum(1 - smoothed(taken, box.shifted(-n for n in around.start), step.kernel), LEAST_FREE)
         if sign > 0:
             self.parts.append(Part(peak, self.noise(step, Window.voxel(place)).item(), step.number))
         self.labels[box.slices][inside] = len(self.parts) if sign > 0 else -1

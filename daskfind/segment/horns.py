@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from daskfind.core.mask import boxes_of, components, find_runs
+from daskfind.core.mask import boxes_of, components, extents, find_runs
 from daskfind.core.window import Window
 from daskfind.segment.tree import DEEP
 
@@ -13,8 +13,9 @@ FURTHEST_BEAMS = 3.0
 TROUGH_BEAMS = 0.8
 """The radius of the tube in which the trough is measured, and which then joins the mask."""
 LEAST_CHANNELS = 3
-TROUGH_SNR = 2.0
-"""A trough must be seen at this S/N, and be no more than 1σ below `DEEP` times the fainter horn."""
+BENEFIT, PER_GAP = 1.5, 3.5
+"""A trough must reach `DEEP` times the fainter horn. It may fall short by the first many σ where the horns nearly
+touch, and needs the second many more for each of their joint width in the gap, as chance pairs become likelier."""
 
 
 def join_horns(
@@ -49,7 +50,8 @@ def join_horns(
         if not tube.size or not np.isin(owners[voxels], (0, a + 1, b + 1)).all():
             continue
         trough, sigma = data[voxels].mean(), noise(round(middle), round(2 * reach))
-        if trough >= max(DEEP * summits["peak"][[a, b]].min() - sigma, TROUGH_SNR * sigma):
+        doubt = PER_GAP * gap / extents(boxes[[a, b]])[0].sum() - BENEFIT
+        if trough >= DEEP * summits["peak"][[a, b]].min() + doubt * sigma:
             pairs.append((a, b))
             owners[voxels] = a + 1
     group = components(len(summits), np.array(pairs, np.int64).reshape(-1, 2))

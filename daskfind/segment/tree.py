@@ -23,7 +23,7 @@ BASIN = np.dtype(
 )
 """The voxels that drain to the flat index `top`. `moments` sums their brightness times 1, z and z²."""
 SADDLE = np.dtype([(name, np.int64) for name in ("a", "b", "y", "x")] + [("level", float)], align=True)
-"""The highest pass between two basins, and its pixel."""
+"""A pass between two basins, and its pixel."""
 
 
 def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: float) -> tuple[np.ndarray, np.ndarray]:
@@ -51,8 +51,14 @@ def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: 
     basins = np.zeros(len(tops), BASIN)
     basins["top"], basins["part"], basins["peak"] = tops, labels.flat[tops] - 1, brightness.flat[tops]
     basins["noise"] = noise[basins["part"]]
-    saddles = _saddles(owners, labels, brightness, basins)
+    saddles = np.empty(_contacts(owners, labels, brightness, np.empty(0, SADDLE)), SADDLE)
+    _contacts(owners, labels, brightness, saddles)
     saddles = saddles[np.argsort(-saddles["level"], kind="stable")]
+    saddles = saddles[np.sort(np.unique(saddles["a"] << 32 | saddles["b"], return_index=True)[1])]
+    voxels = np.flatnonzero(owners)
+    flux, z = np.maximum(brightness.flat[voxels], 0), voxels // owners[0].size
+    for power in range(3):
+        basins["moments"][:, power] = np.bincount(owners.flat[voxels] - 1, flux * z**power)
     roots = _join(basins, saddles, owners, brightness, SADDLE_BEAMS * beam)
     summits, numbers = np.unique(roots, return_inverse=True)
     return np.append(0, numbers + 1).astype(np.int32)[owners], basins[summits]
@@ -86,35 +92,28 @@ def _basins(labels: np.ndarray, brightness: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @jit
-def _saddles(owners: np.ndarray, labels: np.ndarray, brightness: np.ndarray, basins: np.ndarray) -> np.ndarray:
-    """The `SADDLE` of each two basins that touch. Also sums the basins' moments.
+def _contacts(owners: np.ndarray, labels: np.ndarray, brightness: np.ndarray, out: np.ndarray) -> int:
+    """Counts the faces between basins, and lists them in `out` unless it is empty.
 
-    Between two parts its level is that of the later one, whose kernel looks deeper.
+    The level of a face between two parts is that of the later one, whose kernel looks deeper.
     """
     nz, ny, nx = owners.shape
-    passes = {(0, 0): (0.0, 0, 0)}
-    passes.clear()
+    count = 0
     for z in range(nz):
         for y in range(ny):
             for x in range(nx):
-                a, value = np.int64(owners[z, y, x]), np.float64(brightness[z, y, x])
+                a, value = owners[z, y, x], brightness[z, y, x]
                 if a == 0:
                     continue
-                for power in range(3):
-                    basins[a - 1].moments[power] += max(value, 0) * z**power
                 for k, j, i in ((z + 1, y, x), (z, y + 1, x), (z, y, x + 1)):
                     b = owners[k, j, i] if k < nz and j < ny and i < nx else 0
                     if b != 0 and b != a:
-                        other, later = brightness[k, j, i], labels[k, j, i] - labels[z, y, x]
-                        level = other if later > 0 or (later == 0 and other < value) else value
-                        pair = min(a, b) - 1, max(a, b) - 1
-                        if pair not in passes or passes[pair][0] < level:
-                            passes[pair] = level, y, x
-    saddles = np.empty(len(passes), SADDLE)
-    for n, (pair, highest) in enumerate(passes.items()):
-        saddles[n].a, saddles[n].b = pair
-        saddles[n].level, saddles[n].y, saddles[n].x = highest
-    return saddles
+                        if len(out):
+                            other, later, face = brightness[k, j, i], labels[k, j, i] - labels[z, y, x], out[count]
+                            face.level = other if later > 0 or (later == 0 and other < value) else value
+                            face.a, face.b, face.y, face.x = min(a, b) - 1, max(a, b) - 1, y, x
+                        count += 1
+    return count
 
 
 @jit
