@@ -10,7 +10,7 @@ from daskfind.absorption.profiles import Noise
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Window
 from daskfind.io.cube import Axes, Cube
-from daskfind.prepare.noise import estimate
+from daskfind.prepare.noise.statistics import correlated_noise
 
 RING_BEAMS, NOISE_BEAMS = 1.5, 3.0
 """Emission is taken from a ring of the first radius, which a point source does not reach, and noise from the second."""
@@ -59,7 +59,7 @@ class Sightline:
                 np.nan_to_num(data) @ beams / np.where(norms > 0.25 * np.sum(beams[:, 0] ** 2), norms, np.nan)
             )
         spectra = np.concatenate(fitted).astype(float)
-        noise = _noise(spectra)
+        noise = Noise(*correlated_noise(spectra))
         around = np.ma.median(np.ma.masked_invalid(spectra[:, 1:9]), axis=1).filled(0)
         around = ndimage.uniform_filter1d(around, 3)
         emission = around * ndimage.binary_propagation(around > EMISSION_SNR * noise.rms, mask=around > 0)
@@ -76,12 +76,3 @@ def _beam(axes: Axes, offsets: np.ndarray, y: float, x: float) -> np.ndarray:
         direction = np.exp(1j * np.nan_to_num(np.arctan2(tip[1] - y, tip[0] - x)))
     turned = offsets / direction * FWHM_PER_SIGMA
     return np.exp(-0.5 * ((turned.real / major) ** 2 + (turned.imag * major / axes.beam_pixels**2) ** 2))
-
-
-def _noise(spectra: np.ndarray) -> Noise:
-    """From differences of channels, which hold little of any line. Those three apart are taken as independent."""
-    steps = [estimate(np.append(spectra[lag:] - spectra[:-lag], np.nan), "mad", "full") for lag in (1, 2, 3)]
-    if not steps[2] > 0:
-        return Noise(np.nan, (0, 0))
-    near, far = (max(1 - (step / steps[2]) ** 2, 0) for step in steps[:2])
-    return Noise(steps[2] / math.sqrt(2), (near, min(far, near**2)))

@@ -1,5 +1,6 @@
-"""Flags, weights, baselines and noise scaling: each a small stored model that is applied as a window is read."""
+"""Flags, flaws, weights, baselines and noise scaling: small stored models that are applied as a window is read."""
 
+from daskfind.prepare.flaws import Flaw
 from daskfind.prepare.stage import Prepared, prepare
 
-__all__ = ["Prepared", "prepare"]
+__all__ = ["Flaw", "Prepared", "prepare"]

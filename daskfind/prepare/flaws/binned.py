@@ -9,7 +9,7 @@ lazy from scipy import ndimage
 
 from daskfind.prepare.flaws import spectra
 from daskfind.prepare.flaws.images import enlarged, pooled, relative_noise, sample_stride, scatter, smoothed, zeroed
-from daskfind.prepare.noise.statistics import estimate, measure_rows
+from daskfind.prepare.noise.statistics import correlated_noise, estimate, measure_rows
 
 SCALES = 1, 3
 """Peaks are looked for under Gaussians of this many beams."""
@@ -19,8 +19,9 @@ COMPACT = 0.3
 """Two beams from a compact source, less than this share of its peak is left."""
 LINE_SNR = 3.5
 """A bin holds a line where it stands out by this much."""
-MAX_EXCESS = 2.5
-"""Levels that scatter by more than this many times their noise are a flaw of every spectrum, as a single dish has."""
+MAX_EXCESS, EXCESS_ERROR = 2.5, 0.1
+"""Levels that scatter by more than 2.5 times their noise are a flaw of every spectrum, as a single dish has. A tenth
+may be chance."""
 
 
 class Peak(NamedTuple):
@@ -33,16 +34,18 @@ class Peak(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Noise:
-    """The noise of a binned tile.
+class Smoothed:
+    """A binned tile under a Gaussian of each of the `SCALES`, and its noise.
 
     Attributes
     ----------
     gain : ndarray
-        Its relative change across the sky, of shape (ny, nx).
+        The relative change of the noise across the sky, of shape (ny, nx).
+    scores : dict
+        For each scale, the bins over the gain, pooled by that many pixels and smoothed.
     errors : dict
-        For each scale, the noise of each smoothed bin where the gain is 1. It is raised where bins are correlated, so
-        that sums over bins have their true noise.
+        For each scale, the noise of each bin of those. It is raised where bins are correlated, so that sums over bins
+        have their true noise.
     excess : dict
         For each scale, by how much the level and the slope of a typical spectrum exceed their noise. A continuum that
         was fitted to few channels leaves that everywhere, and a peak must stand out from it.
@@ -51,38 +54,36 @@ class Noise:
     """
 
     gain: np.ndarray
+    scores: dict[int, np.ndarray]
     errors: dict[int, np.ndarray]
     excess: dict[int, float]
     beam: float
 
     @classmethod
-    def of(cls, bins: np.ndarray, beam: float) -> Noise:
-        """Measure it in bins of shape (bins, ny, nx), from what differs between them."""
-        changes = _without_trend(bins)
-        gain = relative_noise(changes / scatter(changes), beam)
-        errors, excess = {}, {}
+    def of(cls, bins: np.ndarray, beam: float) -> Smoothed:
+        """Smooth bins of shape (bins, ny, nx), and measure their noise from what differs between them."""
+        stride = sample_stride(bins.shape[1:])
+        gain = relative_noise(bins / scatter(_without_trend(bins[:, ::stride, ::stride])), beam)
+        tile, even = cls(gain, {}, {}, {}, beam), bins / gain
         for scale in SCALES:
-            scores = Noise(gain, {}, {}, beam).smoothed(bins, scale)
-            stride = sample_stride(scores.shape[1:])
-            scores = np.where(np.isnan(pooled(bins, scale)), np.nan, scores)[:, ::stride, ::stride]
-            changes = _without_trend(scores)
-            levels = scatter(changes).ravel()
-            # Few beams give a bin's noise poorly, so none is taken for quieter than the usual.
-            levels = np.fmax(levels, estimate(levels, "median", "full"))
-            steps = [
-                estimate((changes[lag:] - changes[:-lag]) / levels[lag:, None, None], "mad", "full")
-                for lag in (1, 2, 3)
-            ]
-            # Differences three bins apart give the noise, and closer ones the correlation.
-            correlation = sum(max(1 - (step / steps[2]) ** 2, 0) for step in steps[:2]) if steps[2] > 0 else np.nan
-            errors[scale] = levels * steps[2] * math.sqrt((1 + 2 * correlation) / 2)
-            terms = spectra.straight_terms(scores.reshape(len(scores), -1).T, errors[scale])
-            excess[scale] = float(np.clip(np.fmax.reduce(measure_rows(terms.T, "mad")[0]) - 0.1, 1, MAX_EXCESS))
-        return cls(gain, errors, excess, beam)
+            tile.scores[scale] = smoothed(pooled(even, scale) if scale > 1 else even, beam)
+            stride = sample_stride(tile.scores[scale].shape[1:])
+            blank = np.isnan(bins[:, :: stride * scale, :: stride * scale])
+            sample = np.where(blank, np.nan, tile.scores[scale][:, ::stride, ::stride])
+            tile.errors[scale] = errors = _errors(_without_trend(sample))
+            terms = spectra.straight_terms(sample.reshape(len(sample), -1).T, errors)
+            excess = np.fmax.reduce(measure_rows(terms.T, "mad")[0]) - EXCESS_ERROR
+            tile.excess[scale] = float(np.clip(excess, 1, MAX_EXCESS))
+        return tile
 
-    def smoothed(self, bins: np.ndarray, scale: int) -> np.ndarray:
-        """The bins over the gain, pooled by `scale` pixels and smoothed to `scale` beams."""
-        return smoothed(pooled(bins / self.gain, scale), self.beam)
+
+def _errors(changes: np.ndarray) -> np.ndarray:
+    """Each bin's noise, from spectra without their trend."""
+    levels = scatter(changes).ravel()
+    # Few beams give a bin's noise poorly, so none is taken for quieter than the usual.
+    levels = np.fmax(levels, estimate(levels, "median", "full"))
+    rms, correlations = correlated_noise(changes / levels[:, None, None])
+    return levels * rms * math.sqrt(1 + 2 * sum(correlations))
 
 
 def _median(bins: np.ndarray) -> np.ndarray:
@@ -97,11 +98,11 @@ def _without_trend(bins: np.ndarray) -> np.ndarray:
     return bins - np.where(np.isnan(first), second, first) - zeroed(second - first) * places[:, None, None]
 
 
-def is_continuum(around: np.ndarray, noise: Noise, scale: int, threshold: float) -> np.ndarray:
+def is_continuum(around: np.ndarray, tile: Smoothed, scale: int, threshold: float) -> np.ndarray:
     """Which peaks are continuum, from spectra of shape (peaks, 9, bins): at each, and at eight places on a ring."""
-    centre, errors = around[:, 0], noise.errors[scale]
-    found = spectra.significance(centre, errors * noise.excess[scale], gap=False) > threshold
-    found &= spectra.significance(centre, errors * noise.excess[scale], gap=True) > threshold - GAP_LOSS
+    centre, errors = around[:, 0], tile.errors[scale]
+    found = spectra.significance(centre, errors * tile.excess[scale], gap=False) > threshold
+    found &= spectra.significance(centre, errors * tile.excess[scale], gap=True) > threshold - GAP_LOSS
     centre, ring = centre[found], around[found, 1:]
     # A cloud may fill the band too, but it is positive, extended and has a spectrum of its own.
     weighted = centre / errors**2
@@ -119,23 +120,23 @@ def spectra_around(scores: np.ndarray, y: np.ndarray, x: np.ndarray, beam: float
     return np.moveaxis(scores[:, rows.clip(0, scores.shape[1] - 1), columns.clip(0, scores.shape[2] - 1)], 0, 2)
 
 
-def find_peaks(bins: np.ndarray, noise: Noise, threshold: float) -> tuple[list[Peak], np.ndarray]:
+def find_peaks(tile: Smoothed, threshold: float) -> tuple[list[Peak], np.ndarray]:
     """The peaks that are continuum, strongest first, and the pixels that broad lines and clouds cover."""
-    peaks, covered = [], np.zeros(bins.shape[1:], bool)
+    peaks, covered = [], np.zeros(tile.gain.shape, bool)
     for scale in SCALES:
-        scores, errors = noise.smoothed(bins, scale), noise.errors[scale]
+        scores, errors = tile.scores[scale], tile.errors[scale]
         if not np.all(errors > 0):
             continue
         rows = scores.reshape(len(scores), -1).T
         snr = np.sqrt(np.square(rows) @ errors**-2).reshape(scores.shape[1:])
-        sigmas = spectra.significance(rows, errors * noise.excess[scale], gap=False).reshape(snr.shape)
+        sigmas = spectra.significance(rows, errors * tile.excess[scale], gap=False).reshape(snr.shape)
         # Clipping flattens a strong peak, whose place the plain S/N then tells.
-        height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(bins)) / 1.5, 0)
-        size = 2 * math.ceil(noise.beam / 2) + 1
+        height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(errors)) / 1.5, 0)
+        size = 2 * math.ceil(tile.beam / 2) + 1
         y, x = np.nonzero((sigmas > threshold) & (height == ndimage.maximum_filter(height, size)))
         order = np.argsort(-snr[y, x], kind="stable")
         y, x = y[order], x[order]
-        continuum = is_continuum(spectra_around(scores, y, x, noise.beam), noise, scale, threshold)
+        continuum = is_continuum(spectra_around(scores, y, x, tile.beam), tile, scale, threshold)
         mine = covered[::scale, ::scale].copy()
         for j, i, accepted in zip(y.tolist(), x.tolist(), continuum, strict=True):
             if accepted and not mine[j, i]:
@@ -162,8 +163,8 @@ def _footprint(scores: np.ndarray, errors: np.ndarray, y: int, x: int, reach: in
     return found
 
 
-def line_voxels(bins: np.ndarray, noise: Noise) -> np.ndarray:
+def line_voxels(tile: Smoothed) -> np.ndarray:
     """The voxels that stand out from their own spectrum's scatter about its median, with a margin."""
-    scores = noise.smoothed(bins, 1)
-    scores = np.abs(scores - _median(scores)) / noise.errors[1].astype(np.float32)[:, None, None]
+    scores = tile.scores[1]
+    scores = np.abs(scores - _median(scores)) / tile.errors[1].astype(np.float32)[:, None, None]
     return ndimage.maximum_filter(zeroed(scores) > LINE_SNR * np.maximum(1.48 * _median(scores), 1), 3)

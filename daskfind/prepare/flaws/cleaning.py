@@ -11,7 +11,7 @@ from daskfind.core.scratch import scratch
 from daskfind.core.window import Window
 from daskfind.io.cube import Cube
 from daskfind.prepare.flaws.baseline import fit_baseline, is_forest
-from daskfind.prepare.flaws.binned import Noise, Peak, find_peaks, is_continuum, line_voxels, spectra_around
+from daskfind.prepare.flaws.binned import Peak, Smoothed, find_peaks, is_continuum, line_voxels, spectra_around
 from daskfind.prepare.flaws.images import averaged, enlarged, pooled, smoothed, zeroed
 from daskfind.prepare.flaws.layout import Layout
 from daskfind.prepare.noise.statistics import estimate
@@ -58,7 +58,7 @@ class Tile:
         self.used = np.isfinite(self.bins).any(axis=(1, 2))
         self.bins = self.bins if self.used.all() else self.bins[self.used]
         self.coarse = pooled(self.bins, self.step)
-        self.noise = Noise.of(self.coarse, self.beam / self.step)
+        self.smooth = Smoothed.of(self.coarse, self.beam / self.step)
         self.found: list[Residual] = []
 
     def _read_bin(self, n: int) -> np.ndarray:
@@ -80,14 +80,14 @@ class Tile:
 
     def clean(self) -> list[Residual]:
         for _ in range(ROUNDS if len(self.bins) >= LEAST_BINS else 0):
-            peaks, covered = find_peaks(self.coarse, self.noise, LOW_THRESHOLD)
-            lines, before = line_voxels(self.coarse, self.noise) if peaks else covered, len(self.found)
+            peaks, covered = find_peaks(self.smooth, LOW_THRESHOLD)
+            lines, before = line_voxels(self.smooth) if peaks else covered, len(self.found)
             for peak in peaks:
                 if len(self.found) < MAX_SOURCES and not covered[self._place(peak)] and self._remains(peak):
                     self._take_out(peak, lines, covered)
             if len(self.found) == before:
                 break
-            self.noise = Noise.of(self.coarse, self.noise.beam)
+            self.smooth = Smoothed.of(self.coarse, self.smooth.beam)
         return self.found
 
     def _place(self, peak: Peak) -> tuple[int, int]:
@@ -95,7 +95,7 @@ class Tile:
 
     def _around(self, peak: Peak, beams: float) -> tuple[slice, slice]:
         """A square of the pooled tile, in whole pixels of the peak's scale."""
-        reach = math.ceil(beams * self.noise.beam)
+        reach = math.ceil(beams * self.smooth.beam)
         y, x = (
             slice(max(c // peak.scale - reach, 0) * peak.scale, (c // peak.scale + reach + 1) * peak.scale)
             for c in peak[2:]
@@ -105,10 +105,10 @@ class Tile:
     def _remains(self, peak: Peak) -> bool:
         """Whether a peak is still there, or was a sidelobe or a part of a stronger one."""
         y, x = self._around(peak, NEAR_BEAMS)
-        scores = smoothed(pooled(self.coarse[:, y, x] / self.noise.gain[y, x], peak.scale), self.noise.beam)
+        scores = smoothed(pooled(self.coarse[:, y, x] / self.smooth.gain[y, x], peak.scale), self.smooth.beam)
         row, column = np.array([[peak.y - y.start], [peak.x - x.start]]) // peak.scale
-        around = spectra_around(scores, row, column, self.noise.beam)
-        return is_continuum(around, self.noise, peak.scale, LOW_THRESHOLD)[0]
+        around = spectra_around(scores, row, column, self.smooth.beam)
+        return is_continuum(around, self.smooth, peak.scale, LOW_THRESHOLD)[0]
 
     def _box(self, y: slice, x: slice) -> Window:
         box = Window(
@@ -133,7 +133,7 @@ class Tile:
             noise[z] = data[:, y.argmax(), x.argmax()]
         weights = self.weights * (norms > 0.5 * norms.max())
         spectrum = np.divide(spectrum, norms, np.zeros_like(spectrum), where=weights > 0)
-        errors = self.noise.errors[peak.scale] * self.noise.gain[self._place(peak)]
+        errors = self.smooth.errors[peak.scale] * self.smooth.gain[self._place(peak)]
         # The noise of a bin allows for correlated channels, so the channels' weights are scaled to add up to it.
         weights = weights / np.median(errors**2 * np.add.reduceat(self.weights, self.edges[:-1])[self.used])
         return spectrum, weights, estimate(noise[3:] - noise[:-3], "mad", "full") / math.sqrt(2)
@@ -154,7 +154,7 @@ class Tile:
         box, shape = self._box(y, x), self._binned(spectrum)
         place = (peak.y - y.start, peak.x - x.start)
         clear = np.maximum(1 - self._binned(masked), 1e-3) ** 4
-        image = self._image(box, shape, clear, lines[:, y, x], covered[y, x], self.noise.gain[y, x], place)
+        image = self._image(box, shape, clear, lines[:, y, x], covered[y, x], self.smooth.gain[y, x], place)
         rows, columns = (np.flatnonzero(image.any(axis)) for axis in (1, 0))
         if not len(rows):
             return
@@ -178,11 +178,11 @@ class Tile:
         place: tuple[int, int],
     ) -> np.ndarray:
         """Each pixel's multiple of a binned spectrum: whole near the peak, elsewhere as far as it is significant."""
-        weights = clear / self.noise.errors[1] ** 2
+        weights = clear / self.smooth.errors[1] ** 2
         sums, norms = _project(self.bins[:, *box.within(self.window)[1:]], lines, self.step, shape * weights, shape)
         total = np.sum(weights * shape**2)
         image = sums / np.maximum(norms, 0.2 * total)
-        beam = self.noise.beam
+        beam = self.smooth.beam
         scores = smoothed(pooled(image[None], self.step)[0] / gain, beam) * math.sqrt(total)
         labels = ndimage.label((np.abs(scores) > 2) & ~covered)[0]
         label = labels[min(place[0], len(labels) - 1), min(place[1], labels.shape[1] - 1)]

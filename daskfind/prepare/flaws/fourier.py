@@ -6,13 +6,16 @@ from functools import lru_cache
 import numpy as np
 lazy from scipy import fft, ndimage
 
-from daskfind.prepare.flaws.images import scatter, zeroed
+from daskfind.prepare.flaws.images import enlarged, pooled, scatter, zeroed
 from daskfind.prepare.noise.statistics import estimate, measure
 
 CLIP = 3.0
 """Planes are clipped at this many times their scatter, so that no bright source rules them."""
-RING_CELLS, RING_GROWTH = 24, 1.3
-"""Rings of like wavenumber hold at least this many cells, and each this many times those before it."""
+RING_CELLS, RING_GROWTH, RINGS = 24, 0.3, 24
+"""A ring of like wavenumber holds at least this many cells. It grows with those inside it, up to 1/`RINGS` of all."""
+FLOOR, PATCH = 0.15, 12
+"""No ring counts as quieter than this share of a loud one, since the field's edges leak into it. The power around a
+cell is that in its square of `PATCH` cells."""
 POINT_POWER = 24.0
 """A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
 RAY_SIGMAS, RAY_CLIP = 6.0, 10.0
@@ -39,15 +42,22 @@ def wavenumbers(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def whitened(transforms: np.ndarray) -> np.ndarray:
-    """The power of each cell over the usual power in its ring, in each of a stack of transforms."""
+    """The power of each cell over the usual power, both of its ring and around it, in each of a stack of transforms."""
     order, edges, ring = _rings(transforms.shape[1:])
-    power = (transforms.real**2 + transforms.imag**2).reshape(len(transforms), -1)
+    power = np.square(np.abs(transforms)).reshape(len(transforms), -1)
     offsets = np.arange(len(power))[:, None] * len(order)
     starts, stops = (offsets + edges[:-1]).ravel(), (offsets + edges[1:]).ravel()
     medians = measure(power.take(order, axis=1), starts, stops, "median", "full")[0].reshape(len(power), -1)
+    medians = np.maximum(medians, FLOOR * np.quantile(medians, 0.75, axis=1, keepdims=True))
     factors = np.divide(math.log(2), medians, np.zeros(medians.shape), where=medians > 0).astype(np.float32)
     power *= np.pad(factors, ((0, 0), (0, 1))).take(ring, axis=1)
-    return power.reshape(transforms.shape)
+    power = power.reshape(transforms.shape)
+
+    # An elliptical beam, or an array's tracks, make a ring uneven. No single cell moves a mean of logarithms.
+    some = power[:: -(-len(power) // 3)]
+    logs = pooled(np.log(np.where(some > 0, some, np.nan)).mean(0, keepdims=True), PATCH)[0]
+    power /= enlarged(np.fmax(np.exp(logs + np.float32(np.euler_gamma)), 1), PATCH, power.shape[1:])
+    return power
 
 
 @lru_cache(maxsize=8)
@@ -60,13 +70,15 @@ def _rings(shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     used = np.hypot(ky * shape[0], np.arange(shape[1])) >= LEAST_CYCLES
     order = np.flatnonzero(used)[np.argsort(np.hypot(ky, kx)[used], kind="stable")]
     edges = [0]
-    while (edge := max(edges[-1] + RING_CELLS, int(edges[-1] * RING_GROWTH))) <= len(order) - RING_CELLS:
-        edges.append(edge)
+    while len(order) - edges[-1] >= 2 * (
+        size := max(RING_CELLS, int(min(edges[-1] * RING_GROWTH, len(order) / RINGS)))
+    ):
+        edges.append(edges[-1] + size)
     rings = np.split(order, edges[1:])
     ring = np.full(used.size, len(rings))
     for number, cells in enumerate(rings):
         ring[cells] = number
-    samples = [cells[:: len(cells) // 512 + 1] for cells in rings]  # 512 cells give a median to 6%
+    samples = [cells[:: len(cells) // 400 + 1] for cells in rings]  # they give a median to 10%
     return np.concatenate(samples), np.cumsum([0, *map(len, samples)]), ring
 
 

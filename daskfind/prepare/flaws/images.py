@@ -170,7 +170,7 @@ def mask_sources(scores: np.ndarray, beam: float) -> np.ndarray:
     scatter, so a pattern that fills it is not masked.
     """
     peaks, edges = np.zeros((2, *scores.shape), bool)
-    skies = {beams: smoothed(scores, beams * beam) for beams, _ in SOURCE_KERNELS}
+    skies = {beams: smoothed(scores, beams * beam) for beams in dict(SOURCE_KERNELS)}
     blank = np.isnan(scores)
     for beams, planes in SOURCE_KERNELS:
         values = np.abs(ndimage.uniform_filter1d(skies[beams], planes, axis=0, mode="constant"))

@@ -14,7 +14,7 @@ from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Triple, Window
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
-from daskfind.prepare.flaws.binned import Noise, find_peaks
+from daskfind.prepare.flaws.binned import Smoothed, find_peaks
 from daskfind.prepare.flaws.cleaning import LEAST_BINS, NEAR_BEAMS, Residual, Tile
 from daskfind.prepare.flaws.images import blanks_allowed, inverse_variance, zeroed
 from daskfind.prepare.flaws.kinds import Flaw, listed
@@ -117,4 +117,4 @@ def _shows_continuum(bins: np.ndarray, layout: Layout) -> bool:
     if len(bins) < LEAST_BINS or min(bins.shape[1:]) < NEAR_BEAMS * beam:
         return False
     trials = math.prod(layout.tiles.shape[1:]) / layout.beam**2
-    return bool(find_peaks(bins, Noise.of(bins, beam), math.sqrt(2 * math.log(trials / CHANCE)) - 0.5)[0])
+    return bool(find_peaks(Smoothed.of(bins, beam), math.sqrt(2 * math.log(trials / CHANCE)) - 0.5)[0])

@@ -17,6 +17,8 @@ AROUND = 3, 6
 """The distances, in pixels, between which those lie."""
 SINGLE, SINGLE_AT_EDGE = -0.05, -0.3
 """The neighbours' mean sharpness over a spike's is under this. A beam of two pixels gives 0.22; at an edge, -0.06."""
+PAIR, PAIR_BEAM = 0.12, 2.6
+"""A beam of this many pixels gives over 0.4, so the limit can rise to take in a pair of spikes, which gives 0."""
 CLUSTER, CLUSTER_BEAM = -0.2, 3.5
 """Where the beam has this many pixels, one neighbour under this ratio is enough, which finds spikes of 2 × 2 pixels."""
 LEAST_BEAM = 1.9
@@ -49,16 +51,16 @@ def mend_spikes(data: np.ndarray, noise: np.ndarray, weights: np.ndarray, beam: 
     ndarray
         The spikes, as rows of z, y and x.
     """
-    found, clusters = [np.empty((0, 3), np.int32)], beam >= CLUSTER_BEAM
+    found, beam = [np.empty((0, 3), np.int32)], float(beam)
     for _ in range(3):  # a strong spike hides a weaker one beside it
-        if not len(spikes := _find(data, noise, clusters)):
+        if not len(spikes := _find(data, noise, beam)):
             break
         _replace(data, spikes)
         found.append(spikes)
     edges = edges_of(len(data), PERSISTENT_CHANNELS)
     means = averaged(data, weights, edges, 1)
     hot = [
-        (z, y, x) for run, y, x in _find(means, sharpness_noise(means), clusters) for z in range(*edges[run : run + 2])
+        (z, y, x) for run, y, x in _find(means, sharpness_noise(means), beam) for z in range(*edges[run : run + 2])
     ]
     spikes = np.array([voxel for voxel in hot if np.isfinite(data[voxel])], np.int32).reshape(-1, 3)
     _replace(data, spikes)
@@ -103,7 +105,7 @@ def _sampled_sharpness(data: np.ndarray, stride: int) -> np.ndarray:
 
 
 @jit
-def _find(data: np.ndarray, noise: np.ndarray, clusters: bool) -> np.ndarray:
+def _find(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
     """The spikes of a block, as rows of z, y and x."""
     nz, ny, nx = data.shape
     found = [(0, 0, 0)][:0]
@@ -117,7 +119,7 @@ def _find(data: np.ndarray, noise: np.ndarray, clusters: bool) -> np.ndarray:
                 _screen(plane[y - 1, 1:], plane[y], plane[y + 1, 1:], limit, doubtful[1 : nx - 1])
             for word in range(len(words)):
                 for x in range(8 * word, 8 * word + 8 if words[word] else 0):
-                    if doubtful[x] and _is_spike(plane, y, x, limit, clusters):
+                    if doubtful[x] and _is_spike(plane, y, x, limit, beam):
                         found.append((z, y, x))
     spikes = np.empty((len(found), 3), np.int32)
     for i, voxel in enumerate(found):
@@ -135,7 +137,7 @@ def _screen(above: np.ndarray, row: np.ndarray, below: np.ndarray, limit: np.flo
 
 
 @jit
-def _is_spike(plane: np.ndarray, y: int, x: int, limit: np.float32, clusters: bool) -> bool:
+def _is_spike(plane: np.ndarray, y: int, x: int, limit: np.float32, beam: float) -> bool:
     own = _sharpness(plane, y, x)
     if not abs(own) > limit:
         return False
@@ -147,7 +149,8 @@ def _is_spike(plane: np.ndarray, y: int, x: int, limit: np.float32, clusters: bo
                 if abs(ratio) > 1.5:  # that neighbour is the spike, or the source's peak
                     return False
                 total, least, count = total + ratio, min(least, ratio), count + 1
-    narrow = total < (SINGLE if count > 2 else SINGLE_AT_EDGE) * count or (clusters and count > 2 and least < CLUSTER)
+    most = SINGLE_AT_EDGE if count <= 2 else PAIR if beam >= PAIR_BEAM else SINGLE
+    narrow = total < most * count or (beam >= CLUSTER_BEAM and count > 2 and least < CLUSTER)
     return narrow and abs(own) > SIGNIFICANCE * _rms_around(plane, y, x)
 
 

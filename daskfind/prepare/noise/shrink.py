@@ -4,7 +4,7 @@ import math
 from functools import reduce
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+lazy from scipy import ndimage
 
 SIGNIFICANCE = 3.0
 """Detail is dropped where its power is under this many times that of its errors."""
@@ -35,9 +35,9 @@ def shrink(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def shrink_with_spikes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`shrink` for a spectrum. Channels that stand out keep their own values, and do not pull on their neighbours."""
     known = np.flatnonzero(weights)
-    around = sliding_window_view(np.pad(values[known], NEIGHBOURS // 2, "reflect"), NEIGHBOURS)
+    usual = ndimage.median_filter(values[known], NEIGHBOURS, mode="mirror")
     spikes = np.zeros(len(values), bool)
-    spikes[known] = np.abs(values[known] - np.median(around, axis=1)) * np.sqrt(weights[known]) > SPIKE_SIGMAS
+    spikes[known] = np.abs(values[known] - usual) * np.sqrt(weights[known]) > SPIKE_SIGMAS
     return np.where(spikes, values, shrink(values, weights * ~spikes))
 
 
@@ -67,11 +67,11 @@ def _blur(values: np.ndarray, width: float, power: int = 1) -> np.ndarray:
         return values
     reach = int(4 * width)
     kernel = np.exp(-0.5 * power * (np.arange(-reach, reach + 1) / width) ** 2)
+    if values.ndim == 1:
+        return ndimage.convolve1d(values, kernel, mode="constant")
+    # Products of matrices shrink a map of 256² cells in 0.2 s. SciPy's filter takes 1 s, five times in one task.
     for axis, size in enumerate(values.shape):
-        if values.ndim == 1:
-            values = np.convolve(values, kernel)[reach : reach + size]
-        else:
-            offsets = np.subtract.outer(np.arange(size), np.arange(size))
-            matrix = np.where(np.abs(offsets) <= reach, kernel[offsets.clip(-reach, reach) + reach], 0)
-            values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
+        offsets = np.subtract.outer(np.arange(size), np.arange(size))
+        matrix = np.where(np.abs(offsets) <= reach, kernel[offsets.clip(-reach, reach) + reach], 0)
+        values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
     return values

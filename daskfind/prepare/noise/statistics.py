@@ -17,6 +17,18 @@ def estimate(values: np.ndarray, statistic: str, flux_range: str) -> float:
     return float(measure_rows(values.reshape(1, values.size), statistic, flux_range)[0, 0])
 
 
+def correlated_noise(spectra: np.ndarray) -> tuple[float, tuple[float, float]]:
+    """The noise along an array's first axis, and its correlation one and two steps apart; NaN if it has none.
+
+    They come from differences, which hold little of any line. Values three steps apart are taken as independent.
+    """
+    steps = [estimate(np.append(spectra[lag:] - spectra[:-lag], np.nan), "mad", "full") for lag in (1, 2, 3)]
+    if not steps[2] > 0:
+        return np.nan, (0, 0)
+    near, far = (max(1 - (step / steps[2]) ** 2, 0) for step in steps[:2])
+    return steps[2] / 2**0.5, (near, min(far, near**2))
+
+
 def measure_rows(values: np.ndarray, statistic: str, flux_range: str = "full", *, upper: bool = False) -> np.ndarray:
     """`measure` for each `values[i]`."""
     edges = np.arange(len(values) + 1) * values[0].size
