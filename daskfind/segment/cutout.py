@@ -22,7 +22,7 @@ from daskfind.segment.tree import divide
 SIDELOBE_BEAMS = 2.0
 """A source counts as beside a brighter one if their boxes, each grown by this, overlap."""
 BRIDGE_SNR = 2.5
-"""Emission crosses blank channels where both sides show this much. Noise copied across them would add up to a source."""
+"""Emission crosses blank channels where both sides show this much. Noise copied across would add up to a source."""
 SOURCE = np.dtype(
     [(name, np.int64) for name in ("first", "peak_at", "kernel_z")]
     + [(name, np.float64) for name in ("peak_snr", "kernel_xy", "rel")]

@@ -15,6 +15,7 @@ from daskfind.detect import Finder
 from daskfind.execution.batches import in_batches
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
+from daskfind.io.cube import Cube
 from daskfind.merge import line_boxes
 from daskfind.prepare import Prepared
 from daskfind.reliability import PeakRating, Rated, least_reliability

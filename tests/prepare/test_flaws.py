@@ -169,7 +169,12 @@ def test_each_step_can_be_turned_off(prepared):
     data = (CLEAN + PATTERNS["stripe"][1] + 0.5).astype(np.float32)
     data[5, 5, 5], data[:, :3], data[60] = 100, 0, 100 * CLEAN[60]
     assert_array_equal(prepared(data, {}).measured.read(WHOLE), data)
-    for name, word in dict(constants="one value", spikes="narrower", levels="levels", stripes="stripes").items():
+    for name, word in {
+        "constants": "one value",
+        "spikes": "narrower",
+        "levels": "levels",
+        "stripes": "stripes",
+    }.items():
         assert word not in " ".join(prepared(data, ALL | {f"flaws.{name}": False}).notes)
     assert len(prepared(data, ALL).notes) == 6
 

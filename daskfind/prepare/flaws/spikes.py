@@ -59,9 +59,7 @@ def mend_spikes(data: np.ndarray, noise: np.ndarray, weights: np.ndarray, beam: 
         found.append(spikes)
     edges = edges_of(len(data), PERSISTENT_CHANNELS)
     means = averaged(data, weights, edges, 1)
-    hot = [
-        (z, y, x) for run, y, x in _find(means, sharpness_noise(means), beam) for z in range(*edges[run : run + 2])
-    ]
+    hot = [(z, y, x) for run, y, x in _find(means, sharpness_noise(means), beam) for z in range(*edges[run : run + 2])]
     spikes = np.array([voxel for voxel in hot if np.isfinite(data[voxel])], np.int32).reshape(-1, 3)
     _replace(data, spikes)
     return np.unique(np.concatenate([*found, spikes]), axis=0)
