@@ -32,7 +32,8 @@ class _SharedCache(FunctionCache):
         if (found := super().load_overload(signature, context)) is not None:
             return found
         with suppress(OSError):  # a file system without locks
-            fcntl.flock(self.turn.enter_context(Path(self.cache_path, self.lock_name).open("a")), fcntl.LOCK_EX)
+            lock = Path(self.cache_path, self.lock_name)
+            fcntl.flock(self.turn.enter_context(lock.open("a")), fcntl.LOCK_EX)
         return super().load_overload(signature, context)
 
     def in_turn(self, compile_: Callable[[Any], Any]) -> Callable[[Any], Any]:
