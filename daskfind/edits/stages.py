@@ -80,7 +80,7 @@ def accept_candidates(work: Workspace, edits: Edits, merged: Merged, rated: Rate
 @stage(version=1)
 def restore_accepted(work: Workspace, edits: Edits, merged: Merged, sources: Sources) -> Sources:
     """Keep an accepted candidate as it was detected, where segmentation took it for the echo of a neighbour."""
-    if not (candidates := {n: row for n, row in edits.candidates.items() if "peak_at" in row.dtype.fields}):
+    if not (candidates := {n: row for n, row in edits.candidates.items() if "peak_at" in (row.dtype.names or ())}):
         return sources
     work.compute()
     table, mask, lost = sources.table, sources.mask, {}

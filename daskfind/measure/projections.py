@@ -75,9 +75,9 @@ def add_spectrum(
     outline = np.flatnonzero(inside)
     for z in range(len(data)):
         total, used = 0.0, 0
-        for pixel in outline:
-            if (aperture or owners[z, pixel] == label) and not np.isnan(values[z, pixel]):
-                total, used = total + values[z, pixel], used + 1
+        for seen in outline:
+            if (aperture or owners[z, seen] == label) and not np.isnan(values[z, seen]):
+                total, used = total + values[z, seen], used + 1
         flux[z] += total
         count[z] += used
 

@@ -166,7 +166,7 @@ def _continuity(
         for y in range(max(saddle.y - int(radius), 0), min(saddle.y + int(radius) + 1, ny)):
             for x in range(max(saddle.x - int(radius), 0), min(saddle.x + int(radius) + 1, nx)):
                 if owners[z, y, x] and (y - saddle.y) ** 2 + (x - saddle.x) ** 2 < radius**2:
-                    source, value = _root(parent, np.int64(owners[z, y, x] - 1)), max(brightness[z, y, x], 0)
+                    source, value = _root(parent, int(owners[z, y, x] - 1)), max(brightness[z, y, x], 0)
                     a, b = a + value * (source == pair[0]), b + value * (source == pair[1])
         both, first, second = both + a * b, first + a * a, second + b * b
     return both / np.sqrt(first * second)

@@ -51,7 +51,7 @@ def whitened(transforms: np.ndarray) -> np.ndarray:
     medians = np.maximum(medians, FLOOR * np.quantile(medians, 0.75, axis=1, keepdims=True))
     factors = np.divide(math.log(2), medians, np.zeros(medians.shape), where=medians > 0).astype(np.float32)
     power *= np.pad(factors, ((0, 0), (0, 1))).take(ring, axis=1)
-    power = power.reshape(transforms.shape)
+    power = np.reshape(power, transforms.shape)
 
     # An elliptical beam, or an array's tracks, make a ring uneven. No single cell moves a mean of logarithms.
     some = power[:: -(-len(power) // 3)]
