@@ -9,7 +9,7 @@ from astropy.table import Column, Table
 from daskfind.absorption import AbsorptionLines
 from daskfind.core.arrays import Columns, columns_of
 from daskfind.core.constants import LIGHT_KMS
-from daskfind.core.mask import BOUNDS, Mask, bounds, boxes, find_runs, joined, moved
+from daskfind.core.mask import BOUNDS, Mask, boxes, extents, moved
 from daskfind.core.window import Window
 from daskfind.edits.places import CandidateMask, edits_line, reach, to_icrs
 from daskfind.measure import Calibration
@@ -18,28 +18,14 @@ from daskfind.measure.line import Line
 from daskfind.measure.names import source_names
 from daskfind.merge import Merged
 from daskfind.plots.contents import readable
+from daskfind.report.footprints import Footprints, kernel_bounds
 from daskfind.report.stamps import Stamps, Style
 from daskfind.run import Run
 
 MOST_ROWS, MOST_REJECTED = 50_000, 100
 SHOWN = (
-    *(
-        "id",
-        "name",
-        "snr",
-        "rel",
-        "cz",
-        "depth",
-        "tau_peak",
-        "tau_int",
-        "continuum",
-        "chance",
-        "f_sum_kms",
-        "w50_kms",
-        "m_hi",
-        "peak_snr",
-        "flag",
-    ),
+    *("id", "name", "snr", "rel", "cz", "depth", "tau_peak", "tau_int", "continuum", "chance"),
+    *("f_sum_kms", "w50_kms", "m_hi", "peak_snr", "flag"),
     *("ra", "dec", "l", "b", "lon", "lat", "freq", "v_rad", "v_opt", "v_app", "wave", "redshift"),
     *("f_sum", "w50", "size_maj", "pa", "n_pix", "x", "y", "z"),
 )
@@ -79,15 +65,25 @@ def list_rejected(run: Run, style: Style) -> Listed:
         start, total = start + len(rows), total + len(left)
     table = Table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     table = table[_most_reliable(table["rel"], table["snr"])[:most]]
+    if segmented := run.config.apertures.enable and "peak_at" in table.colnames:
+        table["z"], table["y"], table["x"] = np.array(np.unravel_index(table["peak_at"], run.shape), float)
+        table.update(kernel_bounds(dict(table.columns), run.shape, run.cube.axes.beam_pixels))
+        table.remove_columns(["snr", "n_pix"])  # those of the few detected voxels
     # A source may have grown over a candidate that was not selected itself.
-    centroids = np.rint([table[axis] for axis in "zyx"]).T
-    table = table[np.array([not len(run.sources.mask.runs(Window.voxel(at))) for at in centroids], bool)]
+    places = np.rint([table[axis] for axis in "zyx"]).T
+    table = table[np.array([not len(run.sources.mask.runs(Window.voxel(at))) for at in places], bool)]
+
+    mask: Mask
+    if segmented:
+        small_last = np.argsort(-np.prod(extents(table), axis=0), kind="stable")
+        mask, labels = _footprints(run, table[small_last], hide=True), table["id"]
+    else:
+        firsts = np.sort(np.asarray(table["first"]))
+        mask, labels = CandidateMask.of(run.plan[Merged], firsts), np.searchsorted(firsts, table["first"]) + 1
 
     _add_coordinates(table, run, "candidate")
     table.remove_column("f_sum")  # a sum in the searched cube, whose unit is the noise
     table["kin_pa"] = np.full(len(table), -1.0)
-    firsts = np.sort(np.asarray(table["first"]))
-    mask, labels = CandidateMask.of(run.plan[Merged], firsts), np.searchsorted(firsts, table["first"]) + 1
     pictured = np.arange(len(table))[: run.config.output.report_pictures]
     return _listed(run, style, "rejected", table, total, pictured, mask, labels)
 
@@ -103,22 +99,15 @@ def list_absorption(run: Run, style: Style) -> Listed | None:
     table["z_min"], table["z_max"] = (np.asarray(table[name]).astype(int) for name in ("z_min", "z_max"))
     table["kin_pa"] = np.full(len(table), -1.0)
     table = Table(moved(dict(table.columns), (-start for start in origin)))
-    mask = _Sightlines(run.sources.mask.grid, run.sources.mask.stored, lines=boxes(table))
+    mask = _footprints(run, table, hide=False)
     _add_coordinates(table, run, "absorption")
     scales, beams = style.scales, Calibration(run.cube.axes, run.cube.shape[0], run.config.measure).density
     style = replace(style, scales=replace(scales, density=replace(scales.voxel, values=scales.voxel.values / beams)))
     return _listed(run, style, "lines", table, len(table), np.arange(len(table)), mask, table["id"])
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Sightlines(Mask):
-    """The voxels within the bounds of some lines, which are one pixel wide."""
-
-    lines: np.ndarray
-
-    def runs(self, window: Window) -> np.ndarray:
-        parts = ((line["id"], bounds(line) & window) for line in self.lines)
-        return joined(find_runs(np.full(part.shape, label), part) for label, part in parts if part.size)
+def _footprints(run: Run, table: Table, *, hide: bool) -> Footprints:
+    return Footprints(run.sources.mask.grid, run.sources.mask.stored, boxes=boxes(table), hide=hide)
 
 
 def describe(listed: Listed, run: Run, first_pack: int) -> dict[str, Any]:
@@ -129,13 +118,15 @@ def describe(listed: Listed, run: Run, first_pack: int) -> dict[str, Any]:
     if listed.stamps:
         anchors[:, listed.pictured] = listed.stamps.by_row("anchor").T
         addresses[:, listed.pictured] = listed.stamps.addresses + np.array([[first_pack], [0]])
-    names = SHOWN + ("comment",) * ("comment" in table.colnames)
-    columns = [_described(table[name]) for name in names if name in table.colnames]
+    names = (*SHOWN, "comment") if "snr" in table.colnames else ("id", "name", "peak_snr", *SHOWN[2:], "comment")
+    columns = [_described(table[name]) for name in dict.fromkeys(names) if name in table.colnames]
     if listed.stamps and not {"f_sum", "depth"} & set(table.colnames):
         flux, unit = np.full(len(table), np.nan), listed.style.scales.flux.unit
         flux[listed.pictured] = listed.stamps.by_row("flux")
         name = "f_sum_kms" if "km/s" in unit else "f_sum"
-        columns.append({"name": name, "unit": unit, "meaning": "Flux in the detected voxels", "values": flux})
+        columns.append(
+            {"name": name, "unit": unit, "meaning": "Flux in the outline that the pictures show", "values": flux}
+        )
     z, y, x = anchors
     ra, dec = to_icrs(cube.axes, *cube.axes.sky(x, y, z))
     places = {"ra": ra, "dec": dec, "freq": edits_line(Line.of(cube.axes, run.config.physical)).frequency(z)}
@@ -157,7 +148,8 @@ def _listed(
 ) -> Listed:
     rows: Columns = {key: np.asarray(table[key])[pictured] for key in (*BOUNDS, *"xyz", "kin_pa")}
     rows["id"] = np.asarray(labels)[pictured]
-    rows["f_sum"] = np.asarray(-table["depth"] if "depth" in table.colnames else table["snr"])[pictured]  # its sign
+    sign = -table["depth"] if "depth" in table.colnames else table.columns.get("snr", np.ones(len(table)))
+    rows["f_sum"] = np.asarray(sign)[pictured]
     stamps = Stamps.declare(run.plan.work, name, style, mask, rows) if len(pictured) else None
     return Listed(table, total, pictured, stamps, style)
 

@@ -1,6 +1,6 @@
 """Reading the report: its table, field, pictures and charts."""
 
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -95,13 +95,23 @@ def test_rejected_candidates_have_a_place_a_flux_and_pictures_but_no_angle(run, 
     candidates = run.candidates.compute().reset_index(drop=True)
     best = candidates.loc[ids(report)[0] - 1]
     assert best["rel"] == candidates.query("f_sum > 0 and id == 0")["rel"].max()
-    ra, _ = run.cube.axes.sky(best["x"], best["y"], best["z"])
-    assert float(report.column("ra")[0]) == pytest.approx(ra, abs=1e-5)
-    voxels = run.cube.to_dask().compute()[run.stages.labels.compute() == ids(report)[0]]
-    kms = 299792.458 * 18500 / (1.4e9 + 18500 * best["z"])
-    assert float(report.column("f_sum_kms")[0]) == pytest.approx(
-        voxels.sum() * kms / (np.pi / np.log(16) * 9), rel=0.01
+    z, y, x = (int(float(report.column(axis)[0])) for axis in "zyx")
+    labels = run.stages.labels.compute()
+    assert float(report.column("ra")[0]) == pytest.approx(run.cube.axes.sky(x, y, z)[0], abs=1e-5)
+    assert labels[z, y, x] == ids(report)[0]
+
+
+def test_faint_candidates_have_the_flux_of_their_whole_lines(report):
+    shape, places = (60, 80, 80), list(product((15, 40, 65), repeat=2))
+    lines = sum(blob(shape, (30, y, x), peak=1.2, channels=21) for y, x in places)
+    run = find(noise(shape) + lines, header=header(), settings={"select.min_pixels": 10_000})
+    report.show(run).page.click("#show-rejected")
+    report.page.fill(
+        "#filter", " or ".join(f"{y - 2} < y < {y + 2}, {x - 2} < x < {x + 2}, 20<z<40" for y, x in places)
     )
+    fluxes = list(map(float, report.settled().column("f_sum_kms")))
+    true = lines.sum() / len(places) * 299792.458 * 18500 / 1.4e9 / (np.pi / np.log(16) * 9)
+    assert len(fluxes) >= 6 and np.median(fluxes) == pytest.approx(true, rel=0.2)
 
 
 @pytest.mark.parametrize("piece", [2**22, 2000])

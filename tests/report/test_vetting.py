@@ -2,11 +2,13 @@
 
 import csv
 
+import numpy as np
 import pytest
 from astropy.io import fits
 
 from daskfind import find
 from daskfind.edits import read_edits
+from tests.helpers import mask_of, write_cube
 
 COMMENTS = ['=HYPERLINK("x"), <b>bold</b>', "'-5″; @née"]
 
@@ -106,3 +108,19 @@ def test_a_cube_without_coordinates_is_vetted_by_its_pixels(cube, report, tmp_pa
     (gone,) = run.catalogue[run.catalogue["name"] == name]
     assert again.catalogue.meta["edits"][0]["fault"] == ""
     assert not any(abs(row["x"] - gone["x"]) + abs(row["y"] - gone["y"]) < 3 for row in again.catalogue)
+
+
+def test_the_labels_of_a_users_mask_stay_through_vetting(cube, run, report, tmp_path):
+    labels = np.array([0, 700, 5, 31, 12], np.int32)
+    settings = {"input.mask": write_cube(tmp_path / "labels.fits", labels[mask_of(run)])}
+    settings |= {"detect.enable": False, "reliability.enable": False}
+    report.show(own := find(cube, tmp_path / "own", settings=settings), "#sort=id").press("Home")
+    assert report.column("id") == ["5", "12", "31", "700"] and report.painted("#pictures canvas") == [True] * 5
+    for row in own.catalogue:
+        assert report.text("source-name") == row["name"]
+        comment(report, f"was {row['id']}")
+        report.press("r" if row["id"] == 12 else "a")
+    again = find(cube, tmp_path / "again", settings=settings | {"input.edits": report.export(tmp_path / "edits.csv")})
+    assert [tuple(row) for row in again.catalogue["id", "comment"]] == [(n, f"was {n}") for n in (5, 31, 700)]
+    np.testing.assert_array_equal(mask_of(again), np.where(labels == 12, 0, labels)[mask_of(run)])
+    assert report.show(again).column("mark") == ["accept"] * 3

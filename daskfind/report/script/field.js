@@ -98,7 +98,7 @@ function drawRows(plot, { table, order }) {
     if (!passing.has(row)) plot.disc(plot.x(x), plot.y(y), tables.sources.length > 2000 ? 0.5 : 1.5, "#56657a");
   }
   const scale = (Math.min(0.9, 16 / Math.sqrt(order.length)) * plot.width) / 400;
-  const snr = table.numbers("snr");
+  const snr = table.numbers(table.byName.has("snr") ? "snr" : "peak_snr");
   for (const row of order.toReversed()) {
     const [[z, y, x], map] = [table.voxel(row), table === tables.sources && maps[row]];
     const radius = Math.max(Math.sqrt(Math.min(Math.abs(snr[row]), 100) + 2) * scale, order.length < 300 ? 2 : 0.6);

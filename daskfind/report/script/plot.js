@@ -162,7 +162,10 @@ export class Plot extends Sheet {
         [left - 4, left].map((x) => [x, this.y(value)]),
         MUTED,
       );
-      if (frame.square) this.text(text, left - 10, this.y(value), { upright: true });
+      // An upright label near an end would leave the canvas, or run into those of the other axis.
+      const half = this.widest([text]) / 2;
+      const along = Math.max(Math.min(this.y(value), bottom + 4 - half), half);
+      if (frame.square) this.text(text, left - 10, along, { upright: true });
       else this.text(text, left - 6, this.y(value), { align: "right" });
     }
     this.text(frame.xlabel ?? "", left + width / 2, bottom + 24);

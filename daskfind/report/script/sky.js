@@ -109,7 +109,10 @@ function edgeTicks(ends, degreesAt, name, count) {
   const values = places.map((at) => (middle + wrapped(degreesAt(at) - middle)) / unit);
   const [low, high] = range(values);
   const [rough, equatorial] = [(high - low) / count, name === "ra" || name === "dec"];
-  const step = equatorial ? (SEXAGESIMAL_STEPS.find((n) => n >= 0.9 * 3600 * rough) ?? 2e5) / 3600 : roundStep(rough);
+  const wanted = SEXAGESIMAL_STEPS.find((n) => n >= 0.9 * 3600 * rough) ?? 2e5;
+  // One tick alone would give no scale.
+  const twice = SEXAGESIMAL_STEPS.findLast((n) => Math.floor((3600 * high) / n) > Math.ceil((3600 * low) / n));
+  const step = equatorial ? Math.min(wanted, twice ?? wanted) / 3600 : roundStep(rough);
   /** @type {Tick[]} */
   const found = [];
   for (let n = Math.ceil(low / step); n * step <= high; n++) {

@@ -12,7 +12,15 @@ import { accept, addSeed, cancel, clear, comment, isSame, merge, pending, reject
 import { state, views } from "#view";
 
 const BUTTONS = { accept, reject, merge, split, clear };
-const FACTS = { snr: "S/N", rel: "rel", cz: "cz", f_sum_kms: "flux", w50_kms: "w50", depth: "depth" };
+const FACTS = {
+  snr: "S/N",
+  rel: "rel",
+  cz: "cz",
+  f_sum_kms: "flux",
+  w50_kms: "w50",
+  depth: "depth",
+  peak_snr: "peak S/N",
+};
 const MAPS = run.image ? [drawMoment0, drawMoment1, drawBackdrop] : [drawMoment0, drawMoment1];
 const DRAWINGS = [...MAPS, drawSpectrum, drawSlice, drawChannels];
 /** In twelfths of the panel. */
