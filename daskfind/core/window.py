@@ -46,26 +46,26 @@ class Window:
 
     @property
     def slices(self) -> tuple[slice, ...]:
-        return tuple(map(slice, self.start, self.stop, strict=False))
+        (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
+        return slice(z0, z1), slice(y0, y1), slice(x0, x1)
 
     def __and__(self, other: Window) -> Window:
         """The overlap, of size 0 where there is none."""
-        start = triple(map(max, self.start, other.start, strict=False))
-        return Window(start, triple(map(max, start, map(min, self.stop, other.stop, strict=False), strict=False)))
+        (z0, y0, x0), (z1, y1, x1), (k0, j0, i0), (k1, j1, i1) = self.start, self.stop, other.start, other.stop
+        z, y, x = max(z0, k0), max(y0, j0), max(x0, i0)
+        return Window((z, y, x), (max(min(z1, k1), z), max(min(y1, j1), y), max(min(x1, i1), x)))
 
     def __contains__(self, place: Triple) -> bool:
         (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, place
         return z0 <= z < z1 and y0 <= y < y1 and x0 <= x < x1
 
     def grown(self, halo: Iterable[int]) -> Window:
-        z, y, x = halo
-        (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
-        return Window(triple((z0 - z, y0 - y, x0 - x)), triple((z1 + z, y1 + y, x1 + x)))
+        (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, triple(halo)
+        return Window((z0 - z, y0 - y, x0 - x), (z1 + z, y1 + y, x1 + x))
 
     def shifted(self, offset: Iterable[int]) -> Window:
-        z, y, x = offset
-        (z0, y0, x0), (z1, y1, x1) = self.start, self.stop
-        return Window(triple((z0 + z, y0 + y, x0 + x)), triple((z1 + z, y1 + y, x1 + x)))
+        (z0, y0, x0), (z1, y1, x1), (z, y, x) = self.start, self.stop, triple(offset)
+        return Window((z0 + z, y0 + y, x0 + x), (z1 + z, y1 + y, x1 + x))
 
     def within(self, outer: Window) -> tuple[slice, ...]:
         """The slices that cut this window from an array that holds `outer`."""

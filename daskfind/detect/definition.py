@@ -86,7 +86,7 @@ def labelled_blocks(search: Callable[[], Search], grid: Grid) -> da.Array:
 
 def _shared_smoothing(step: Step) -> object:
     """Equal for steps that smooth the same data in the same way on the sky."""
-    return replace(step.kernel, width=1) if step.replacement is None else step.number
+    return step.kernel.sky if step.replacement is None else step.number
 
 
 def _without_blanks(_: Window, cube: np.ndarray) -> np.ndarray:
@@ -135,9 +135,10 @@ def _clip(steps: Sequence[Step], window: Window, totals: np.ndarray) -> np.ndarr
     peaks = np.zeros(totals.shape, np.uint32)
     spectra, highest = totals.reshape(len(totals), -1), peaks.reshape(len(totals), -1)
     for step in steps:
-        width, below = step.kernel.width, step.kernel.width // 2
-        for z, noise in enumerate(step.noise(window)[:, :: step.kernel.stride]):
-            total, noise = _sum(spectra, z - below, width), noise.ravel() * np.float64(width)
+        width, below, every = step.kernel.width, step.kernel.width // 2, step.kernel.stride_z
+        noises = step.noise(window)[:, :: step.kernel.stride]
+        for z in range(-window.start[0] % every, len(totals), every):
+            total, noise = _sum(spectra, z - below, width), noises[z].ravel() * np.float64(width)
             if not len(hits := np.flatnonzero(np.abs(total) > step.threshold * noise)):
                 continue
             total, noise = total[hits], noise[hits] if step.is_local else noise
@@ -146,7 +147,7 @@ def _clip(steps: Sequence[Step], window: Window, totals: np.ndarray) -> np.ndarr
             if step.balanced:
                 up_to, onwards = _sum(spectra, z - below, below + 1), _sum(spectra, z, width - below)
                 tagged *= np.abs(onwards[hits] - up_to[hits]) <= LEAN * np.abs(total)
-            highest[z, hits] = np.maximum(highest[z, hits], tagged)
+            highest[z : z + every, hits] = np.maximum(highest[z : z + every, hits], tagged)
     return peaks
 
 

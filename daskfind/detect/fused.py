@@ -1,7 +1,6 @@
 """The fused engine: one task smooths, clips and opens a block, with the mask held as bits."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from daskfind.core.window import Window
 from daskfind.detect import bits
 from daskfind.detect.clip import clip
 from daskfind.detect.kernels import Kernel
-from daskfind.detect.replacement import replace, replace_smoothed, restore
+from daskfind.detect.replacement import replace_smoothed, replaced
 from daskfind.detect.smooth import SLAB_VOXELS, read_padded, smooth_sky
-from daskfind.detect.steps import Found, Search, Step
+from daskfind.detect.steps import Boxcars, Found, Search
 
 
 def search_block(search: Search, core: Window) -> Found:
@@ -47,65 +46,57 @@ class Block:
             bits.set_runs(self.mask, self.window.start, search.earlier.runs(self.window))
 
     def apply_all(self) -> None:
-        for _, group in groupby(enumerate(self.search.steps), lambda item: (item[1].kernel.fwhm, item[1].replacement)):
-            self.apply(*zip(*group, strict=True))
+        for boxcars in self.search.by_sky:
+            self.apply(boxcars)
 
-    def apply(self, places: Sequence[int], steps: Sequence[Step]) -> None:
+    def apply(self, boxcars: Boxcars) -> None:
         """Run the steps that share one sky kernel, smoothing on the sky only once."""
-        weights, replacement = steps[0].kernel.weights, steps[0].replacement
+        first = boxcars.steps[0]
+        weights, replacement = first.kernel.weights, first.replacement
         if len(weights) == 1 and replacement is not None:
-            return self.apply_unsmoothed(places, steps, replacement)
-        deepest = max(step.kernel.reach[0] for step in steps)
-        smoothed = self.smooth(
-            steps[0].kernel, replacement, self.search.around(self.core, places[0]).grown((deepest, 0, 0))
-        )
-        if replacement is None and not steps[0].is_local:
-            return self.clip(smoothed, steps, places[0])
-        replaced = self.mask.copy()
-        for place, step in zip(places, steps, strict=True):
-            if replacement is not None and place > places[0]:
-                replace_smoothed(smoothed, self.data, weights, *_catch_up(replaced, self.mask), replacement)
-            self.clip(smoothed, [step], place)
+            return self.apply_unsmoothed(boxcars, replacement)
+        region = self.search.around(self.core, boxcars.place).grown((boxcars.reach, 0, 0))
+        smoothed = self.smooth(first.kernel, replacement, region)
+        if replacement is None and not first.is_local:
+            return self.clip(smoothed, boxcars)
+        done = self.mask.copy()
+        for boxcar in boxcars.singly():
+            if replacement is not None and boxcar.place > boxcars.place:
+                replace_smoothed(smoothed, self.data, weights, *_catch_up(done, self.mask), replacement)
+            self.clip(smoothed, boxcar)
 
-    def apply_unsmoothed(self, places: Sequence[int], steps: Sequence[Step], replacement: float) -> None:
+    def apply_unsmoothed(self, boxcars: Boxcars, replacement: float) -> None:
         """With nothing to smooth on the sky, replace in the data themselves, and put them right afterwards."""
-        data, replaced, undo = self.data.ravel(), np.zeros_like(self.mask), []
-        for place, step in zip(places, steps, strict=True):
-            fresh = _catch_up(replaced, self.mask)
-            undo.append((*fresh, replace(data, *fresh, replacement)))
-            self.clip(self.data, [step], place)
-        for changes in undo:
-            restore(data, *changes)
+        done = np.zeros_like(self.mask)
+        with ExitStack() as undo:
+            for boxcar in boxcars.singly():
+                undo.enter_context(replaced(self.data, *_catch_up(done, self.mask), replacement))
+                self.clip(self.data, boxcar)
 
     def smooth(self, kernel: Kernel, replacement: float | None, region: Window) -> np.ndarray:
         """The data under a sky kernel, in the rows at which it is evaluated."""
         if len(kernel.weights) == 1:
             return self.data
-        (nz, ny, nx), stride, top = self.data.shape, kernel.stride, self.top(kernel)
+        (nz, ny, nx), stride, top = self.data.shape, kernel.stride, -self.window.start[1] % kernel.stride
         smoothed, ((first, last), rows, words) = scratch("smoothed", (nz, -(-ny // stride), nx)), self.spans(region)
         data, out, skipped = self.data[first:last], smoothed[first:last], max(rows[0] - top, 0) // stride
-        masked = bits.occupied(self.mask[first:last] if replacement is not None else self.mask[:0])
-        originals = replace(data.ravel(), *masked, replacement or 0.0)
-        smooth_sky(data, kernel.weights, (top + skipped * stride, rows[1], stride), words, out, skipped)
-        restore(data.ravel(), *masked, originals)
+        with ExitStack() as undo:
+            if replacement is not None:
+                undo.enter_context(replaced(data, *bits.occupied(self.mask[first:last]), replacement))
+            smooth_sky(data, kernel.weights, (top + skipped * stride, rows[1], stride), words, out, skipped)
         return smoothed
 
-    def clip(self, smoothed: np.ndarray, steps: Sequence[Step], place: int) -> None:
+    def clip(self, smoothed: np.ndarray, boxcars: Boxcars) -> None:
         """Clip only the region that later steps still need, which shrinks towards the core."""
-        region = self.spans(self.search.around(self.core, place))
-        steps = sorted(steps, key=lambda step: step.kernel.width)
-        clip(smoothed, self.top(steps[0].kernel), region, steps, self.noise(steps), self.valid, self.mask, self.peaks)
+        region = self.spans(self.search.around(self.core, boxcars.place))
+        clip(smoothed, self.window.start[:2], region, boxcars, self.noise(boxcars), self.valid, self.mask, self.peaks)
 
-    def top(self, kernel: Kernel) -> int:
-        """The first row of the window at which a kernel is evaluated."""
-        return -self.window.start[1] % kernel.stride
-
-    def noise(self, steps: Sequence[Step]) -> np.ndarray:
-        if not steps[0].is_local:
-            return np.array([step.noise(self.window) for step in steps])
+    def noise(self, boxcars: Boxcars) -> np.ndarray:
+        if not (step := boxcars.steps[0]).is_local:
+            return boxcars.rms[:, self.window.slices[0]].copy()
         noise = scratch("noise", (1, *self.data.shape))
         for slab in self.window.slabs(SLAB_VOXELS):
-            noise[0, slab.within(self.window)[0], :, : slab.shape[2]] = steps[0].noise(slab)
+            noise[0, slab.within(self.window)[0], :, : slab.shape[2]] = step.noise(slab)
         return noise
 
     def spans(self, region: Window) -> tuple[tuple[int, int], ...]:
@@ -114,9 +105,9 @@ class Block:
         return (z.start, z.stop), (y.start, y.stop), (x.start // LANES, -(-x.stop // LANES))
 
 
-def _catch_up(replaced: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The words and bits of `mask` that `replaced` lacks, which it then gets."""
-    words = np.flatnonzero(replaced != mask)
-    fresh = mask.ravel()[words] & ~replaced.ravel()[words]
-    replaced.ravel()[words] |= fresh
+def _catch_up(done: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The words and bits of `mask` that `done` lacks, which it then gets."""
+    words = np.flatnonzero(done != mask)
+    fresh = mask.ravel()[words] & ~done.ravel()[words]
+    done.ravel()[words] |= fresh
     return words, fresh

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ WIDTHS = (1, 3, 7, 13, 21, 31, 45, 63, 89, 125, 177, 251, 355)
 The widest is 1400 km/s in the channels of an H I survey."""
 STRIDES_PER_FWHM = 2.25
 """Evaluated this often, a sky kernel loses a source 2% of its S/N on average, and a noise peak as much."""
+STRIDES_PER_WIDTH = 10
+"""Evaluated this often, a boxcar loses a flat line of its own width 2% of its S/N on average, and other lines less."""
 PASS_HALO = (48, 40, 40)
 """With replacement the kernels' halos add up. Past this size, another pass over the cube is cheaper."""
 
@@ -27,13 +29,15 @@ PASS_HALO = (48, 40, 40)
 class Kernel:
     """A Gaussian of FWHM `fwhm` pixels on the sky, times a boxcar of `width` channels.
 
-    It is evaluated at every `stride`-th row of the cube, and that value stands for the rows up to the next.
+    It is evaluated at every `stride`-th row and `stride_z`-th channel of the cube, and that value stands for those up
+    to the next.
     """
 
     fwhm: float = 0.0
     width: int = 1
     boxes: bool = False
     stride: int = 1
+    stride_z: int = 1
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -43,9 +47,15 @@ class Kernel:
         return (weights / weights.sum()).astype(np.float32)
 
     @cached_property
+    def sky(self) -> Kernel:
+        """The same without its boxcar."""
+        return replace(self, width=1, stride_z=1)
+
+    @cached_property
     def reach(self) -> Triple:
         """How far the kernel looks from its centre. An even boxcar has its extra channel below, as in SciPy."""
-        return self.width // 2, len(self.weights) // 2 + self.stride - 1, len(self.weights) // 2
+        radius = len(self.weights) // 2
+        return self.width // 2 + self.stride_z - 1, radius + self.stride - 1, radius
 
     def damping(self, size: int) -> np.ndarray:
         """The share of the noise that is left at each of `size` pixels if every boxcar in turn stops at the edges."""
@@ -86,7 +96,13 @@ def choose_kernels(cube: Cube, detect: Detect, *, strided: bool) -> list[Kernel]
     fwhms = [round(beams * cube.axes.beam_pixels, 2) for beams in BEAMS]
     fwhms = [*detect.kernels_xy] or [fwhm for fwhm in fwhms if fwhm <= min(min(field) / 4, MAX_SKY_KERNEL)]
     return [
-        Kernel(fwhm, width, detect.gaussian == "boxes", max(int(fwhm / STRIDES_PER_FWHM * strided), 1))
+        Kernel(
+            fwhm,
+            width,
+            detect.gaussian == "boxes",
+            stride=max(int(fwhm / STRIDES_PER_FWHM * strided), 1),
+            stride_z=max(width // STRIDES_PER_WIDTH * strided, 1),
+        )
         for fwhm in dict.fromkeys(fwhms)
         for width in dict.fromkeys(widths)
     ]

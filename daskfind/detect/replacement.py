@@ -1,6 +1,8 @@
 """Replacing detected voxels before the next kernel. They are given as some `bits` of some flat `words` of a mask."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,16 +10,13 @@ from daskfind.core.jit import jit
 from daskfind.core.simd import LANES, lowest_bit
 
 
-def replace(data: np.ndarray, words: np.ndarray, bits: np.ndarray, value: float) -> np.ndarray:
-    """In flat `data`, set these `bits` of these `words` to `value`, with their own sign, and return what they were."""
+@contextmanager
+def replaced(data: np.ndarray, words: np.ndarray, bits: np.ndarray, value: float) -> Iterator[None]:
+    """For a while, set these `bits` of these `words` of the contiguous `data` to `value`, with their own sign."""
     originals = np.empty(np.bitwise_count(bits.view(np.uint64)).sum(), np.float32)
-    _exchange(data, words, bits, originals, value)
-    return originals
-
-
-def restore(data: np.ndarray, words: np.ndarray, bits: np.ndarray, originals: np.ndarray) -> None:
-    """Undo `replace`."""
-    _exchange(data, words, bits, originals, math.nan)
+    _exchange(data.ravel(), words, bits, originals, value)
+    yield
+    _exchange(data.ravel(), words, bits, originals, math.nan)
 
 
 @jit

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -46,7 +45,7 @@ def smoothed_cubes(
     outer = window.grown(halo_of(kernels, chained=False)) & Window.whole(cube.shape)
     channels, rows, columns = window.within(outer)
     shape = (outer.shape[0], *(-(-n // stride) for n in window.shape[1:]))
-    skies = {sky: scratch(f"sky {sky.fwhm}", shape) for sky in {replace(kernel, width=1) for kernel in kernels}}
+    skies = {sky: scratch(f"sky {sky.fwhm}", shape) for sky in {kernel.sky for kernel in kernels}}
     blank = np.zeros(shape, bool)
     words = columns.start // LANES, -(-columns.stop // LANES)
     for slab in outer.slabs(SLAB_VOXELS):
@@ -63,7 +62,7 @@ def smoothed_cubes(
             planes *= np.outer(*(sky.damping(cube.shape[axis])[window.slices[axis]][::stride] for axis in (1, 2)))
     blanks = np.flatnonzero(blank[channels])
     for kernel in kernels:
-        out, planes = scratch("smoothed", blank[channels].shape), skies[replace(kernel, width=1)]
+        out, planes = scratch("smoothed", blank[channels].shape), skies[kernel.sky]
         boxcar(planes.reshape(len(planes), -1), kernel.width, channels.start, out.reshape(len(out), -1))
         out.reshape(-1)[blanks] = np.nan
         yield out

@@ -47,7 +47,7 @@ class Detected:
         return Mask(self.grid, self.blocks)
 
 
-@stage(version=2)
+@stage(version=3)
 def detect(work: Workspace, finder: Finder, blocks: Blocks, link: Link) -> Detected:
     """Smooth, clip, open and label each block. With replacement that can take several passes over the cube."""
     grid, mask = blocks.grid, None

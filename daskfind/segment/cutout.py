@@ -63,7 +63,7 @@ class Segmenter:
             For each detection, the label at its peak.
         """
         known = self.peaks_of(detections, window)
-        emission = Emission((data := _bridged(data, self.beam)).copy(), self.search, window, self.beam)
+        emission = Emission(data := _bridged(data, self.beam), self.search, window, self.beam)
         searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones[own].tolist()]
         emission.take_all(list(known), [zone for zone in searched if zone.size])
         local = Window.around(emission.changed or [Window.whole((1, 1, 1))])

@@ -6,7 +6,6 @@ wider kernels look again. A faint one is grown under the kernel that suits it be
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from daskfind.core.mask import find_runs, grow, touching
 from daskfind.core.scratch import scratch
 from daskfind.core.simd import LANES, lowest_bit
 from daskfind.core.window import Triple, Window, triple
-from daskfind.detect import bits
 from daskfind.detect.fused import Block
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.smooth import padded, smoothed
@@ -60,11 +58,12 @@ class Emission:
     """The parts of the emission in a cut-out.
 
     `labels` counts `parts` from 1, and is -1 in absorption. `brightness` is the smoothed cube that each was grown in.
+    Both last until the thread makes the next `Emission`.
 
     Parameters
     ----------
     data : ndarray
-        The cut-out (z, y, x) of the searched cube, with zeros for blanks. It is used up.
+        The cut-out (z, y, x) of the searched cube, with zeros for blanks.
     search : Search
         The kernels, with their noise.
     window : Window
@@ -75,15 +74,17 @@ class Emission:
 
     def __init__(self, data: np.ndarray, search: Search, window: Window, beam: float) -> None:
         self.search, self.window, self.beam, self.whole = search, window, beam, Window.whole(data.shape)
-        self.residual = data
-        self.labels, self.brightness = np.zeros(data.shape, np.int32), np.zeros(data.shape, np.float32)
+        self.padded = scratch("residual", padded(window))
+        self.residual = self.padded[:, :, : data.shape[2]]
+        self.labels, self.brightness = scratch("parts", data.shape, np.int32), scratch("brightness", data.shape)
+        self.residual[...], self.padded[:, :, data.shape[2] :], self.labels[...] = data, 0, 0
         self.parts: list[Part] = []
         self.changed: list[Window] = []
 
     def take_all(self, known: Sequence[Peak], zones: Sequence[Window]) -> None:
         """Take the `known` peaks and those in the `zones`, the strongest first, until none is left."""
-        # Clear peaks need no search first: they cannot be the echo of one that is not known.
-        self.take_apart([peak for peak in known if peak.snr > CLEAR_SNR])
+        # Clear peaks, and the strongest of all, need no search first: they cannot be the echo of one that is not known.
+        self.take_apart([peak for peak in known if peak.snr > CLEAR_SNR or peak == max(known)])
         boxes = zones
         while boxes:
             found = {peak for box in _fewer(boxes) for peak in self.peaks(box)}
@@ -111,17 +112,15 @@ class Emission:
 
     def peaks(self, box: Window) -> list[Peak]:
         """The local maxima of the residual's highest S/N under any kernel, among the free voxels of a box."""
-        outer = box.grown(self.search.halo()) & self.whole
-        data, free = scratch("residual", padded(outer)), np.zeros(outer.shape, bool)
-        data[:, :, : outer.shape[2]], data[:, :, outer.shape[2] :] = self.residual[outer.slices], 0
-        free[box.within(outer)] = self.labels[box.slices] == 0
-        start = self.window.start
-        block = Block(self.search, box.shifted(start), outer.shifted(start), data, bits.pack(free))
+        free = _free(self.labels, box.start, box.stop)
+        block = Block(self.search, box.shifted(self.window.start), self.window, self.padded, free)
         block.apply_all()
-        found = np.array(_maxima(block.peaks, block.mask), np.int64).reshape(-1, 4)
+        if not block.mask.any():
+            return []
+        found = np.array(_maxima(block.peaks, block.mask), np.int64)
         coded = found[:, 0].astype(np.uint32)
         snr = (coded & ~np.uint32(TAG_BITS)).view(np.float32) * np.where(coded & NEGATIVE_BIT, -1, 1)
-        places = map(tuple, (found[:, 1:] + outer.start).tolist())
+        places = map(tuple, found[:, 1:].tolist())
         rows = zip(snr.tolist(), places, (coded & KERNEL_BITS).tolist(), strict=True)
         return [peak for peak in map(Peak._make, rows) if not -ABSORPTION_SNR < peak.snr < 0]
 
@@ -157,7 +156,7 @@ class Emission:
         deep, skies = box.grown((best.kernel.reach[0], 0, 0)) & self.whole, {}
         for step in sorted(finer, key=lambda step: -step.rms[self.window.start[0] + place[0]]):
             if step.kernel.fwhm not in skies:
-                skies[step.kernel.fwhm] = smoothed(self.residual, deep, replace(step.kernel, width=1))
+                skies[step.kernel.fwhm] = smoothed(self.residual, deep, step.kernel.sky)
             values = smoothed(
                 skies[step.kernel.fwhm], box.shifted(-n for n in deep.start), Kernel(0, step.kernel.width)
             )
@@ -197,6 +196,21 @@ def _fewer(boxes: Sequence[Window]) -> Sequence[Window]:
     """The boxes, or one around them all where that is no more to search."""
     hull = Window.around(boxes)
     return [hull] if hull.size <= sum(box.size + _SEARCH_VOXELS for box in boxes) else boxes
+
+
+@jit
+def _free(labels: np.ndarray, start: Triple, stop: Triple) -> np.ndarray:
+    """The bit mask of the voxels in a box that have no label."""
+    nz, ny, nx = labels.shape
+    free = np.zeros((nz, ny, -(-nx // LANES)), np.int64)
+    for z in range(start[0], stop[0]):
+        for y in range(start[1], stop[1]):
+            for word in range(start[2] // LANES, -(-stop[2] // LANES)):
+                bits, first = 0, word * LANES
+                for x in range(max(start[2], first), min(stop[2], first + LANES)):
+                    bits |= np.int64(labels[z, y, np.uint64(x)] == 0) << (x - first)
+                free[z, y, word] = bits
+    return free
 
 
 @jit

@@ -28,7 +28,7 @@ APERTURE_BEAMS, APERTURE_CHANNELS = 0.25, 1
 """Fluxes are summed at least this far beyond the mask. With these, those of model galaxies are right on average."""
 
 
-@stage(version=3, reads_results=True)
+@stage(version=4, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,
@@ -124,7 +124,8 @@ def _sew(claims: Claims, index: int) -> Arrays:
     for start, stop in own["faces"].tolist():
         layer = Window(start, stop)
         ours, theirs = (paint(runs, layer).ravel() for runs in (clip(own["beyond"], layer), claims.runs(layer)))
-        both, shared = np.unique(np.column_stack([ours, theirs])[(ours > 0) & (theirs > 0)], axis=0, return_counts=True)
+        keys, shared = np.unique((ours.astype(np.int64) << 32 | theirs)[(ours > 0) & (theirs > 0)], return_counts=True)
+        both = np.column_stack(np.divmod(keys, 2**32))
         smaller = np.minimum(np.bincount(ours)[both[:, 0]], np.bincount(theirs)[both[:, 1]])
         pairs.append(both[2 * shared > smaller] + (claims.offset(index) - 1, -1))
     return {"pairs": np.concatenate(pairs)}

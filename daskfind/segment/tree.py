@@ -1,10 +1,13 @@
 """Whose the emission is: a tree of its peaks and saddles, cut where the contrast is too high for one source."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from daskfind.core.jit import jit
+from daskfind.core.window import Triple
 
 SHALLOW, DEEP = 0.33, 0.1
 """Two peaks are one source if the saddle between them has this share of the lower one's brightness: in any case, and
@@ -47,72 +50,87 @@ def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: 
     summits : ndarray of BASIN
         The highest basin of each source, with the moments of the whole source.
     """
-    owners, tops = _basins(labels, brightness)
+    voxels, owners = np.flatnonzero(labels > 0), np.zeros(labels.shape, np.int32)
+    tops = np.array(_basins(voxels, labels.shape, labels.ravel(), brightness.ravel(), owners.ravel()), np.int64)
     basins = np.zeros(len(tops), BASIN)
     basins["top"], basins["part"], basins["peak"] = tops, labels.flat[tops] - 1, brightness.flat[tops]
     basins["noise"] = noise[basins["part"]]
-    saddles = np.empty(_contacts(owners, labels, brightness, np.empty(0, SADDLE)), SADDLE)
-    _contacts(owners, labels, brightness, saddles)
-    saddles = saddles[np.argsort(-saddles["level"], kind="stable")]
-    saddles = saddles[np.sort(np.unique(saddles["a"] << 32 | saddles["b"], return_index=True)[1])]
-    voxels = np.flatnonzero(owners)
-    flux, z = np.maximum(brightness.flat[voxels], 0), voxels // owners[0].size
+    basin, flux, z = owners.take(voxels) - 1, np.maximum(brightness.take(voxels), 0), voxels // owners[0].size
     for power in range(3):
-        basins["moments"][:, power] = np.bincount(owners.flat[voxels] - 1, flux * z**power)
-    roots = _join(basins, saddles, owners, brightness, SADDLE_BEAMS * beam)
-    summits, numbers = np.unique(roots, return_inverse=True)
-    return np.append(0, numbers + 1).astype(np.int32)[owners], basins[summits]
+        basins["moments"][:, power] = np.bincount(basin, flux * z**power)
+    contacts = partial(_contacts, voxels, labels.shape, labels.ravel(), brightness.ravel(), owners.ravel(), len(tops))
+    contacts(saddles := np.empty(contacts(np.empty(0, SADDLE)), SADDLE))
+    saddles = saddles.take(np.argsort(-saddles["level"], kind="stable"))
+    saddles = saddles.take(np.sort(np.unique(saddles["a"] << 32 | saddles["b"], return_index=True)[1]))
+    summits, numbers = np.unique(_join(basins, saddles, owners, brightness, SADDLE_BEAMS * beam), return_inverse=True)
+    owners.put(voxels, numbers[basin] + 1)
+    return owners, basins[summits]
+
+
+@register_jitable
+def _neighbours(voxel: int, shape: Triple) -> tuple[int, ...]:
+    """The flat indices of the six voxels that share a face with one, the later three first; its own beyond the array."""
+    nz, ny, nx = shape
+    z, y, x, plane = voxel // (ny * nx), voxel // nx % ny, voxel % nx, ny * nx
+    return (
+        voxel + plane * (z < nz - 1),
+        voxel + nx * (y < ny - 1),
+        voxel + (x < nx - 1),
+        voxel - plane * (z > 0),
+        voxel - nx * (y > 0),
+        voxel - (x > 0),
+    )
 
 
 @jit
-def _basins(labels: np.ndarray, brightness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The watershed within each part: each voxel's basin from 1, and the flat index of each basin's top."""
-    nz, ny, nx = labels.shape
-    owners, tops = np.zeros(labels.shape, np.int32), []
-    path = [(0, 0, 0)]
-    for start, label in enumerate(labels.ravel()):
-        if label <= 0:
-            continue
-        here = start // (ny * nx), start // nx % ny, start % nx
-        path.clear()
+def _basins(voxels: np.ndarray, shape: Triple, labels: np.ndarray, values: np.ndarray, owners: np.ndarray) -> list[int]:
+    """The watershed within each part, on flat arrays. Numbers the basins from 1 in `owners`, and returns their tops."""
+    tops, path = [], np.empty(len(voxels), np.int64)
+    for here in voxels:
+        steps = 0
         while not owners[here]:
-            path.append(here)
-            z, y, x = highest = here
-            for k, j, i in ((z - 1, y, x), (z + 1, y, x), (z, y - 1, x), (z, y + 1, x), (z, y, x - 1), (z, y, x + 1)):
-                inside = 0 <= k < nz and 0 <= j < ny and 0 <= i < nx and labels[k, j, i] == labels[here]
-                if inside and (brightness[k, j, i], (k, j, i)) > (brightness[highest], highest):
-                    highest = k, j, i
+            path[steps], steps, highest = here, steps + 1, here
+            for other in _neighbours(here, shape):
+                if labels[other] == labels[here] and (values[other], other) > (values[highest], highest):
+                    highest = other
             if highest == here:
-                tops.append((z * ny + y) * nx + x)
+                tops.append(here)
                 owners[here] = len(tops)
             here = highest
-        for voxel in path:
-            owners[voxel] = owners[here]
-    return owners, np.array(tops, np.int64)
+        for step in range(steps):
+            owners[path[step]] = owners[here]
+    return tops
 
 
 @jit
-def _contacts(owners: np.ndarray, labels: np.ndarray, brightness: np.ndarray, out: np.ndarray) -> int:
-    """Counts the faces between basins, and lists them in `out` unless it is empty.
+def _contacts(
+    voxels: np.ndarray,
+    shape: Triple,
+    labels: np.ndarray,
+    values: np.ndarray,
+    owners: np.ndarray,
+    basins: int,
+    out: np.ndarray,
+) -> int:
+    """Counts the faces between basins that can be saddles, and lists them in `out` unless it is empty.
 
     The level of a face between two parts is that of the later one, whose kernel looks deeper.
     """
-    nz, ny, nx = owners.shape
-    count = 0
-    for z in range(nz):
-        for y in range(ny):
-            for x in range(nx):
-                a, value = owners[z, y, x], brightness[z, y, x]
-                if a == 0:
-                    continue
-                for k, j, i in ((z + 1, y, x), (z, y + 1, x), (z, y, x + 1)):
-                    b = owners[k, j, i] if k < nz and j < ny and i < nx else 0
-                    if b != 0 and b != a:
-                        if len(out):
-                            other, later, face = brightness[k, j, i], labels[k, j, i] - labels[z, y, x], out[count]
-                            face.level = other if later > 0 or (later == 0 and other < value) else value
-                            face.a, face.b, face.y, face.x = min(a, b) - 1, max(a, b) - 1, y, x
-                        count += 1
+    count, partners, levels = 0, np.zeros((basins + 1, 3), np.int32), np.zeros((basins + 1, 3), np.float32)
+    for voxel in voxels:
+        for axis, other in enumerate(_neighbours(voxel, shape)[:3]):
+            a, b, later = owners[voxel], owners[other], labels[other] - labels[voxel]
+            if b == 0 or b == a:
+                continue
+            level = values[other] if later > 0 or (later == 0 and values[other] < values[voxel]) else values[voxel]
+            if partners[a, axis] == b and level <= levels[a, axis]:
+                continue
+            partners[a, axis], levels[a, axis] = b, level
+            if len(out):
+                face = out[count]
+                face.a, face.b, face.level = min(a, b) - 1, max(a, b) - 1, level
+                face.y, face.x = voxel // shape[2] % shape[1], voxel % shape[2]
+            count += 1
     return count
 
 
