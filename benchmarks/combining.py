@@ -1,21 +1,15 @@
-"""`daskfind combine` on a survey of many runs.
+"""`daskfind combine`: its speed on a survey of many runs, and its result on the pieces of one cube."""
 
-python -m benchmarks.combining [--runs 1000] [--rows 1000]
-
-The runs are tiles that overlap by a tenth. Their folders copy one real search, and their catalogues are drawn.
-"""
-
-import argparse
-import logging
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
-from astropy.table import Table
 
-from benchmarks.bench import DASKFIND, cost
-from daskfind import find, simulate
+from benchmarks.bench import DASKFIND, Bench, cost
+from benchmarks.survey import QUIET, Rows
+from daskfind import combine, find, open_cube, simulate
 from daskfind.core.stored import Stored
 from daskfind.execution.folder import RunFolder
 from daskfind.io.cube import Axes
@@ -29,7 +23,7 @@ PIXEL = 2 / 3600
 def write_survey(folder: Path, runs: int, rows: int) -> int:
     """Write the run folders, and return the number of galaxies that they hold."""
     simulate(folder / "cube.fits", (200, 96, 96), sources=10, snr=(10, 40))
-    real = find(folder / "cube.fits", folder / "real", settings={"output.report": False, "output.plots": False})
+    real = find(folder / "cube.fits", folder / "real", settings=QUIET)
     record, header, random = real.folder.record(), fits.Header.fromstring(real.axes.cards), np.random.default_rng(0)
     across = int(np.ceil(np.sqrt(runs)))
     extent, beams = (across - 1) * STEP + SIDE, [[3 * 3600 * PIXEL] * 2 + [0]]
@@ -67,21 +61,39 @@ def write_survey(folder: Path, runs: int, rows: int) -> int:
     return int(seen.sum())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--rows", type=int, default=1000, help="in each run")
-    args = parser.parse_args()
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as scratch:
+def speed(bench: Bench, runs: int = 1000, rows: int = 1000) -> Rows:
+    """Tiles that overlap by a tenth. Their folders copy one real search, and their catalogues are drawn."""
+    with tempfile.TemporaryDirectory(dir=bench.out()) as scratch:
         folder = Path(scratch)
-        galaxies = write_survey(folder, args.runs, args.rows)
+        galaxies = write_survey(folder, runs, rows)
         for name in "all.fits", "all.ecsv":
             spent = cost(*DASKFIND, "combine", *sorted((folder / "runs").iterdir()), "-o", folder / name)
-            print(f"to {name}: {spent}, {spent.cpu:.1f} s of CPU")
-        table = Table.read(folder / "all.fits", memmap=True)
-        print(f"{table.meta['NDETECT']:,} rows in {args.runs:,} runs, of {galaxies:,} galaxies, became {len(table):,}")
+            header = fits.getheader(folder / "all.fits", 1)
+            counts = {"runs": runs, "rows": header["NDETECT"], "galaxies": galaxies, "combined": header["NAXIS2"]}
+            yield {"to": name, **{key: f"{n:,}" for key, n in counts.items()}, "time, memory": spent}
 
 
-if __name__ == "__main__":
-    main()
+def pieces(bench: Bench, shape: tuple[int, int, int] = (512, 320, 320), overlap: int = 48) -> Rows:
+    """Four pieces that overlap on the sky, against a search of the whole cube. Bright is above S/N 20."""
+    for seed in range(3):
+        cube, options = bench.cube(shape, sources=150, seed=seed), {"threads": bench.threads}
+        whole = find(cube, settings=QUIET, **options).catalogue
+        halves = [((0, (n + overlap) // 2 - 1), ((n - overlap) // 2, n - 1)) for n in shape[1:]]
+        regions = ({"input.region": (0, shape[0] - 1, *y, *x)} for y, x in product(*halves))
+        out = bench.out()
+        runs = [find(cube, out / str(n), settings=QUIET | region, **options) for n, region in enumerate(regions)]
+        joined, axes = combine(runs), open_cube(cube).axes
+        x, y = axes.pixel(joined["ra"], joined["dec"])
+        z = (joined["freq"].quantity - axes.spectral(0)) / axes.channel_width(0)
+        inside = np.ones((len(whole), len(joined)), bool)
+        for axis, at in zip("xyz", (x, y, z.value), strict=True):
+            inside &= (whole[f"{axis}_min"][:, None] <= at) & (at <= whole[f"{axis}_max"][:, None])
+        ratio = joined["f_sum"][inside.argmax(1)] / whole["f_sum"]
+        off = abs(ratio - 1)[inside.any(1) & (whole["snr"] > 20)]
+        yield {
+            "galaxies in the whole": len(whole),
+            "combined": f"{inside.any(1).mean():.1%}",
+            "twice": np.sum(inside.sum(1) > 1),
+            "others": np.sum(~inside.any(0)),
+            "bright fluxes within 5%": f"{np.sum(off < 0.05)} of {len(off)}",
+        }

@@ -7,11 +7,12 @@ python -m benchmarks.matching unrelated        how often unrelated catalogues pa
 python -m benchmarks.matching alfalfa FOLDER   alfalfa_a100.csv, beside the nearest neighbour
 python -m benchmarks.matching speed            whole processes, beside astropy and STILTS
 
-NWAY's nway.py and STILTS must be on the PATH.
+NWAY's nway.py must be on the PATH. STILTS is left out unless it is there too.
 """
 
 import argparse
 import logging
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -235,6 +236,8 @@ def speed(sources: int = 1_000_000, repeats: int = 3) -> Rows:
             "astropy": [sys.executable, "-c", ASTROPY, ours, theirs, out],
             "STILTS": ["stilts", "tmatch2", f"in1={ours}", f"in2={theirs}", f"out={out}", "progress=none", *sky],
         }
+        if not shutil.which("stilts"):
+            del commands["STILTS"]
         for field, radius in ("whole sky", 180.0), ("900 deg²", 17.0):
             _write_mock(sources, radius, ours, theirs)
             costs = {tool: min(cost(*command) for _ in range(repeats)) for tool, command in commands.items()}

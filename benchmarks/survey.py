@@ -20,6 +20,7 @@ from daskfind.simulation.galaxies import extent, render
 from daskfind.survey.spectra import TargetFlag
 
 type Rows = Iterator[dict[str, Any]]
+LINE_CHANNELS = 20
 QUIET = {"output.report": False, "output.plots": False, "output.mask_zarr": False}
 
 
@@ -57,9 +58,9 @@ def empty_places(bench: Bench, trials: int = 20) -> Rows:
         "galaxies, uneven noise, continuum": bench.cube((512, 256, 256), sources=80, uneven=1, continuum=2),
     }
     for name, cube in (cubes | ({bench.real_cube.name: bench.real_cube} if bench.real_cube else {})).items():
-        table = photometry(cube, anywhere(cube, 300 * trials))
+        table = photometry(cube, anywhere(cube, 300 * trials), threads=bench.threads)
         empty = table[table["flag"] & TargetFlag.CONFUSED == 0]
-        means = [stack(cube, anywhere(cube, 300, seed)).meta for seed in range(trials)]
+        means = [stack(cube, anywhere(cube, 300, seed), threads=bench.threads).meta for seed in range(trials)]
         scores = np.array([meta["f_sum"] / meta["err_f_sum"] for meta in means])
         yield {
             "cube": name,
@@ -70,20 +71,29 @@ def empty_places(bench: Bench, trials: int = 20) -> Rows:
         }
 
 
+def with_points(data: np.ndarray, places: np.ndarray, peak: float) -> np.ndarray:
+    """A copy with Gaussian lines in a beam of 3 pixels. The simulator's smallest discs are 5% wider than its beam."""
+    voxels = data.astype(np.float32)
+    for place in places:
+        box = Window.voxel(map(round, place)).grown((2 * LINE_CHANNELS, 6, 6)) & Window.whole(data.shape)
+        offsets = zip(np.ogrid[box.slices], place, (LINE_CHANNELS, 3, 3), strict=True)
+        voxels[box.slices] += peak * 16.0 ** -sum(((at - centre) / width) ** 2 for at, centre, width in offsets)
+    return voxels
+
+
 def faint_stacks(bench: Bench, trials: int = 10) -> Rows:
-    """300 unresolved galaxies of S/N 1, stacked in cubes with other sources and flaws."""
+    """300 point sources of S/N 1 in the default window of 51 channels, in cubes with other sources and flaws."""
+    peak = 1.6e-3 * np.sqrt(51) / (LINE_CHANNELS * np.sqrt(np.pi / np.log(16)))
     shape, bright = (512, 256, 256), {"sources": 60, "snr": (20, 300), "size": (1, 8)}
     fields = {"noise": {"sources": 0}, "bright galaxies": bright, "those and continuum": bright | {"continuum": 2}}
     for name, options in fields.items():
         data, header = fits.getdata(bench.cube(shape, **options), header=True)
         results = []
         for seed in range(trials):
-            faint = {"snr": (1, 1), "size": (0.1, 0.1), "rotation": (25, 70), "seed": 1000 + seed}
-            galaxies = draw_galaxies(shape, 300, beam=3, channel_kms=3.9, **faint).in_noise(1.6e-3)
-            galaxies.add_to(Window.whole(shape), voxels := data.astype(np.float32))
-            fits.writeto(cube := bench.out() / "faint.fits", voxels, header)
-            meta = stack(cube, targets_at(cube, *(galaxies.rows[axis] for axis in "zyx"))).meta
-            true = galaxies.rows["flux"].mean() * header["CDELT3"] / open_cube(cube).axes.beam_area(0)
+            places = np.random.default_rng(seed).uniform([40, 4, 4], np.subtract(shape, [40, 5, 5]), (300, 3))
+            fits.writeto(cube := bench.out() / "faint.fits", with_points(data, places, peak), header)
+            meta = stack(cube, targets_at(cube, *places.T), threads=bench.threads).meta
+            true = peak * LINE_CHANNELS * np.sqrt(np.pi / np.log(16)) * header["CDELT3"]
             results.append((meta["f_sum"] / true, meta["err_f_sum"] / true, meta["stacked"]))
         ratio, error, stacked = np.transpose(results)
         yield {
@@ -101,7 +111,7 @@ def shapes(bench: Bench, shape: tuple[int, int, int] = (600, 400, 400), count: i
         options: dict[str, Any] = {"snr": (6, 100), "size": (1, 8), "galaxies": kind}
         cube = bench.cube(shape, sources=count, **options)
         galaxies = draw_galaxies(shape, count, beam=3, channel_kms=3.9, **options)
-        truth, catalogue = galaxies.truth(), find(cube, settings=QUIET).catalogue
+        truth, catalogue = galaxies.truth(), find(cube, settings=QUIET, threads=bench.threads).catalogue
         apart = sum(
             ((truth[axis][:, None] - catalogue[axis]) / reach) ** 2
             for axis, reach in zip("zyx", (20, 4, 4), strict=True)

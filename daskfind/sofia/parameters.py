@@ -19,9 +19,18 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", tuple
 
 
 def read_parameters(arguments: Iterable[str | os.PathLike]) -> dict[str, Any]:
-    """The values that files and `key=value` arguments give, by key. As in SoFiA, the last one counts.
+    """Read SoFiA's parameters.
 
-    Keys of SoFiA 2.6 or 2.7 bring the default of `filter.minSNR` with them, unless an older cut on S/N is given.
+    Parameters
+    ----------
+    arguments : iterable of str or path
+        Parameter files and `key=value` texts. As in SoFiA, the last value of a key counts.
+
+    Returns
+    -------
+    dict
+        The given values by key. Keys of SoFiA 2.6 or 2.7 bring the default of `filter.minSNR` with them, unless an
+        older cut on S/N is given.
     """
     given, unknown, names = {}, [], set()
     for place, line in _lines(arguments):

@@ -23,6 +23,7 @@ ALWAYS = {
     "detect.gaussian": "boxes",
     "detect.opening": False,
     "link.shape": "ellipsoid",
+    "link.keep_labels": False,  # SoFiA's linker labels an input mask afresh
     "dilate.per_noise": True,
     "output.mask_zarr": False,
     "output.dialect": "sofia",
@@ -35,7 +36,7 @@ ZERO_MEANS |= dict.fromkeys(["gridXY", "gridZ", "maxSizeXY", "maxSizeZ", "maxPix
 
 @dataclass(frozen=True)
 class Search:
-    """The arguments of `find`."""
+    """The arguments of `find`. `threads` is None for every core."""
 
     cube: Cube
     out: Path
@@ -45,7 +46,18 @@ class Search:
 
 
 def translate(given: Values) -> Search:
-    """The search that SoFiA would run with these values and its defaults. Only the cube's header is read."""
+    """Work out the search that SoFiA would run. Only the cube's header is read.
+
+    Parameters
+    ----------
+    given : mapping
+        Values by SoFiA's keys, as from `read_parameters`. All other keys have SoFiA's defaults.
+
+    Returns
+    -------
+    Search
+        The arguments of `find`. All that daskfind does beyond SoFiA is turned off.
+    """
     par = {name: key.default for name, key in KEYS.items()} | dict(given)
     _refuse(par)
     _remark(par, given)
@@ -141,7 +153,6 @@ def _detection(par: Values) -> dict[str, Any]:
         "detect.kernels_z": sorted(int(width) | 1 for width in par["scfind.kernelsZ"]),
         "detect.replacement": par["scfind.replacement"] if par["scfind.replacement"] >= 0 else None,
         "detect.rescale": par["scaleNoise.enable"] and par["scaleNoise.scfind"],
-        "link.keep_labels": not par["linker.enable"],  # SoFiA's linker labels an input mask afresh
         "filter.min_fill": max(par["linker.minFill"], 0),
     }
 
@@ -165,11 +176,9 @@ def _selection(par: Values, given: Values, cube: Cube) -> dict[str, Any]:
 
 
 def _products(par: Values) -> dict[str, Any]:
-    searches = par["scfind.enable"] or par["threshold.enable"]
-    has_sources = par["linker.enable"] or not searches  # without a search, they are the labels of the input mask
     settings = {
         "output.name": re.sub(r"\.fits?$", "", par["output.filename"], flags=re.IGNORECASE),
-        "output.formats": [suffix for key, suffix in FORMATS.items() if par[key] and has_sources],
+        "output.formats": [suffix for key, suffix in FORMATS.items() if par[key] and par["linker.enable"]],
         "output.noise": par["output.writeNoise"] and par["scaleNoise.enable"],
         "output.plots": par["reliability.plot"] and par["reliability.enable"],
         "measure.prefix": par["parameter.prefix"] or "SoFiA",

@@ -38,6 +38,10 @@ def axes_of(voxels, make_header):
         ("NJY/BEAM", "nJy/beam"),
         ("kJy/beam", "kJy/beam"),
         ("UJY/BEAM", "uJy/beam"),
+        *[(spelling, "K") for spelling in ("K (main beam)", "K-Tmb", "deg K", "DEGK")],
+        *[(spelling, "Jy/beam") for spelling in ("Jy/B", "Jy per beam")],
+        ("milliJy/beam", "mJy/beam"),
+        ("muJy/beam", "uJy/beam"),
         ("W.U.", ""),
         (None, ""),
     ],
@@ -241,3 +245,16 @@ def test_real_beams(data):
     path = data / "headers/carta_small_perplanebeam.fits"
     beams = fits.getdata(path, "BEAMS")
     assert_allclose(open_cube(path).axes.beam_area(2), AREA * beams["BMAJ"][2] * beams["BMIN"][2] / 0.78**2, rtol=1e-5)
+
+
+def test_a_rest_frequency_that_is_not_in_hertz(axes_of):
+    cards = {"CTYPE3": "FREQ", "RESTFRQ": HI / 1e6}
+    assert axes_of(**cards, CUNIT3="MHZ", CRVAL3=1400.0, CDELT3=0.02).header["RESTFRQ"] == pytest.approx(HI)
+    axes = axes_of(**cards, CUNIT3="Hz", CRVAL3=1.4e9, CDELT3=2e4)
+    assert "RESTFRQ" not in axes.header
+    assert "physical.rest_frequency" in axes.warnings[0]
+
+
+@pytest.mark.parametrize(("ending", "frame"), [("LSRK", "LSRK"), ("LSRD", "LSRD"), ("BAR", "BARYCENT")])
+def test_longer_names_of_doppler_frames(axes_of, ending, frame):
+    assert axes_of(CTYPE3=f"VELO-{ending}", CUNIT3="m/s", SPECSYS=None).header["SPECSYS"] == frame

@@ -1,5 +1,6 @@
 """Zarr from other programs, xarray, and tile-compressed FITS."""
 
+import json
 import pickle
 
 import astropy.units as u
@@ -184,3 +185,21 @@ def test_tile_compressed_integers(tmp_path):
     hdu.header.update(BSCALE=0.5, BZERO=3, BLANK=5)
     hdu.writeto(tmp_path / "a.fz")
     assert_array_equal(whole(open_cube(tmp_path / "a.fz")), np.where(stored == 5, np.nan, stored * 0.5 + 3))
+
+
+@pytest.mark.parametrize("form", [lambda h: [card.image for card in h.cards], lambda h: json.dumps(dict(h))])
+def test_a_header_as_cards_or_as_json(tmp_path, voxels, make_header, form):
+    zarr.create_array(tmp_path / "a.zarr", data=voxels, attributes={"header": form(make_header())})
+    assert open_cube(tmp_path / "a.zarr").header == open_cube(voxels, make_header()).header
+
+
+@pytest.mark.parametrize("dims", [("freq", "dec", "ra"), ("z", "y", "x")])
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0), (0, 2, 1)])
+def test_a_transposed_xarray_keeps_the_meaning_of_its_header(voxels, make_header, dims, order):
+    header = make_header(PC1_2=0.1, PV2_1=0.2, NAXIS=3, NAXIS1=8, NAXIS2=7, NAXIS3=6)
+    array = xarray.DataArray(voxels, dims=dims, attrs={"header": header.tostring()})
+    cube = open_cube(array.transpose(*(dims[n] for n in order)))
+    assert_array_equal(whole(cube), voxels)
+    assert cube.header == open_cube(voxels, header).header
+    with pytest.raises(DaskfindError, match="transpose it"):
+        open_cube(voxels.transpose(order), header)

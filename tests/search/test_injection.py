@@ -2,11 +2,17 @@
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 from scipy.stats import norm
 
-from daskfind import DaskfindError, inject, simulate
+from daskfind import DaskfindError, find, inject, simulate
 from daskfind.cli import main
+from daskfind.simulation import draw_galaxies
+from daskfind.simulation.galaxies import extent
+from daskfind.survey.injection.galaxies import recovered, with_galaxies
+
+QUIET = {"output.report": False, "output.plots": False}
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +69,21 @@ def test_resolved_galaxies_come_back_with_their_flux(cube, kind, tmp_path):
     assert result.function is None
     assert np.isnan(result.catalogue["completeness"]).all()
     assert "no function was fitted" in result.summary()
+
+
+def test_a_catalogue_whose_ids_have_gaps(tmp_path):
+    simulate(cube := tmp_path / "two.fits", shape := (200, 96, 96), sources=0)
+    galaxies = draw_galaxies(shape, 2, beam=3, channel_kms=3.9, snr=(80, 80), size=(1, 1)).in_noise(1.6e-3)
+    labels = np.zeros(shape, np.int32)
+    for label, galaxy in zip((900, 40), galaxies.rows, strict=True):
+        labels[extent(galaxy).slices] = label
+    fits.writeto(tmp_path / "labels.fits", labels)
+    baseline = find(cube, settings=QUIET)
+    given = {"input.mask": tmp_path / "labels.fits", "detect.enable": False}
+    run = find(with_galaxies(galaxies, baseline), settings=QUIET | given)
+    table, false = recovered(galaxies, run, baseline)
+    assert (list(run.catalogue["id"]), false) == ([40, 900], 0)
+    assert list(table["f_sum"]) == list(run.catalogue["f_sum"][::-1])
 
 
 def test_a_cube_without_a_beam_is_refused():

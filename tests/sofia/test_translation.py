@@ -145,11 +145,12 @@ def test_without_the_linker_only_the_raw_mask_is_written(cube, tmp_path):
     assert not list(tmp_path.glob("*_cat.*"))
 
 
-@pytest.mark.parametrize(("linker", "ids"), [("true", [1]), ("false", [4, 9])])
-def test_the_labels_of_an_input_mask_are_kept_only_without_the_linker(cube, tmp_path, linker, ids):
+def test_an_input_mask_is_linked_afresh_and_gives_no_catalogue_without_the_linker(cube, tmp_path):
     labels = np.zeros((160, 48, 48), np.int32)
     labels[:, 2:46, 2:24], labels[:, 2:46, 24:46] = 4, 9
     fits.writeto(tmp_path / "given.fits", labels)
-    changes = [f"input.mask={tmp_path}/given.fits", "scfind.enable=false", f"linker.enable={linker}"]
-    assert main(["sofia", f"input.data={cube}", f"output.directory={tmp_path}", *changes]) == 0
-    assert list(Table.read(tmp_path / "mock_cat.xml")["id"]) == ids
+    command = ["sofia", f"input.data={cube}", f"input.mask={tmp_path}/given.fits", "scfind.enable=false"]
+    assert main([*command, f"output.directory={tmp_path}/linked"]) == 0
+    assert list(Table.read(tmp_path / "linked" / "mock_cat.xml")["id"]) == [1]
+    assert main([*command, f"output.directory={tmp_path}/raw", "linker.enable=false"]) == 8
+    assert not list((tmp_path / "raw").glob("*_cat.*"))

@@ -221,3 +221,10 @@ def test_bad_input_is_named(empty, cards, options, message):
     given.update(cards)
     with pytest.raises(DaskfindError, match=message):
         photometry(empty, Table({"ra": [150.0], "dec": [2.0], "redshift": [0.013]}), header=given, **options)
+
+
+def test_doubtful_units_and_conventions_of_targets_are_named(empty, caplog):
+    with pytest.raises(DaskfindError, match="freq_mhz"):
+        photometry(empty, Table({"ra": [150.0], "dec": [2.0], "freq": [1402.0]}), header=header())
+    photometry(empty, Table({"ra": [10.0], "dec": [2.0], "v_rad": [3900.0]}), header=header())
+    assert "v_radio" in caplog.text

@@ -183,5 +183,38 @@ def test_a_column_of_velocities_with_text_is_not_passed_over_in_silence(saved, c
     assert "cells of the column cz are not plain numbers" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("text", "cz"),
+    [
+        ("ra\tdec\tcz\n150.02\t2\t4,300\n1\t2\t950\n", [4300, 950]),
+        ('ra,dec,cz\n150.02,2,"4,300.5"\n1,2,950\n', [4300.5, 950]),
+        ("ra;dec;cz\n150,02;2;4.300\n1;2;14.950,5\n", [4300, 14950.5]),
+        ("ra;dec;cz\n150,02;2;4,300\n1;2;950\n", [4.3, 950]),
+        ('ra,dec,cz,seen\n150.025,2,4.300,"3,5"\n1,2,950,1\n', [4.3, 950]),
+    ],
+)
+def test_the_other_numbers_tell_thousands_from_decimals(saved, text, cz):
+    assert read_table(saved(text))["cz"].tolist() == cz
+
+
+@pytest.mark.parametrize(
+    ("names", "value"),
+    [
+        ("freq_mhz", 1420.405751768 / 1.25),
+        ("Frequency (GHZ)", 1.420405751768 / 1.25),
+        ("cz_kms", 299792.458 / 4),
+        ("v_radio", 299792.458 / 5),
+        ("v_rad", 299792.458 / 4),
+        ("v_rad f_sum", 299792458 / 5),
+        ("v_opt f_sum limit", 299792.458 / 4),
+        ("v_opt target_f_sum f_sum limit", 299792458 / 4),
+    ],
+)
+def test_spellings_of_one_redshift(names, value):
+    names = [names] if "(" in names else names.split()
+    table = Table({name: [value] for name in names})
+    assert velocity_column(table).redshifts(table) == pytest.approx([0.25])
+
+
 def test_sofia_catalogue(data):
     assert position_columns(read_table(data / "sofia_reference" / "wsrt_plain_cat.xml")).lon == "ra"

@@ -23,9 +23,18 @@ Reader = Callable[[Window, np.ndarray], None]
 class Cube:
     """A reader and a header. Get one from `open_cube`.
 
-    `identity` holds what tells these voxels from any others, and `fingerprint` is its digest. `origin` is the offset
-    of a cut-out in the file, whose shape is `file_shape`. Without `random_access`, small windows are slow or costly to
-    send: `ingest` the cube first. `chunk` is the shape of the boxes that can only be unpacked whole, if there are any.
+    Attributes
+    ----------
+    shape, file_shape, origin : tuple of int
+        Along (z, y, x): the cube's shape, that of the file which it may be cut from, and its offset in that file.
+    axes : Axes
+        Its coordinates, beam and unit.
+    random_access : bool
+        If false, small windows are slow or costly to send: `ingest` the cube first.
+    chunk : tuple of int or None
+        The shape of the boxes that can only be unpacked whole, if there are any.
+    identity, fingerprint : tuple, str
+        What tells these voxels from any others, and its digest.
     """
 
     def __init__(
@@ -68,7 +77,20 @@ class Cube:
         return self.axes.original_header
 
     def read(self, window: Window, out: np.ndarray | None = None) -> np.ndarray:
-        """The voxels of a window as float32, with NaN for blanks and infinities."""
+        """Read some voxels.
+
+        Parameters
+        ----------
+        window : Window
+            Its start and stop along (z, y, x), within the cube.
+        out : numpy.ndarray, optional
+            A float32 array of the window's shape to fill.
+
+        Returns
+        -------
+        numpy.ndarray
+            float32 in `axes.unit`, with NaN for blanks and infinities.
+        """
         self._check(window)
         if out is None:
             out = np.empty(window.shape, np.float32)

@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 
 from astropy.io import fits
@@ -121,8 +122,18 @@ def as_one_channel(header: fits.Header) -> fits.Header:
     return result
 
 
+def renumbered(header: fits.Header, moves: Mapping[int, int]) -> fits.Header:
+    """The header with the cards of each axis under its new number."""
+    numbers = re.compile(r"(?:(?<=^NAXIS)|(?<=^C[A-Z]{4})|(?<=^P[CVS])|(?<=^(?:PC|CD)\d_)|(?<=^CD))\d")
+    keys = (numbers.sub(lambda n: str(moves.get(int(n[0]), n[0])), key) for key in header)
+    return fits.Header(list(zip(keys, header.values(), strict=True)))
+
+
 def for_array(header: fits.Header, shape: tuple[int, ...]) -> fits.Header:
     """The header with an array's axes. Arrays often come with the Stokes axis indexed away, and headers with it."""
+    stated = [header[key] for key in sorted(header, reverse=True) if re.fullmatch(r"NAXIS\d", key) and header[key] != 1]
+    if stated != (real := [n for n in shape if n != 1]) and sorted(stated) == sorted(real):
+        raise DaskfindError(f"the array has shape {shape}, but its header is for {tuple(stated)}: transpose it")
     result = header.copy()
     if len(shape) == 3 and re.match(_POLARISATION, text(header, "CTYPE3")):
         del result["C*3"], result["P*3*"]

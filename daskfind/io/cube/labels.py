@@ -1,5 +1,6 @@
 """A FITS header for an array from Zarr or xarray, from its attributes or else from its coordinates."""
 
+import json
 import re
 import warnings
 from collections.abc import Mapping
@@ -55,11 +56,15 @@ class Variable:
 
 
 def as_header(given: Any) -> fits.Header:
-    """A header from its text, a mapping, a list of pairs or a WCS."""
+    """A header from its text or its cards, a mapping or its JSON, a list of pairs, or a WCS."""
     if isinstance(given, fits.Header):
         return given
     if hasattr(given, "to_header"):
         return given.to_header()
+    if isinstance(given, str) and given.startswith("{"):
+        given = json.loads(given)
+    elif isinstance(given, list) and all(isinstance(card, str) for card in given):
+        given = "\n".join([*given, ""])
     with warnings.catch_warnings(action="ignore"):
         if isinstance(given, str):
             return fits.Header.fromstring(re.sub(r"\s+\n", "\n", given), sep="\n" if "\n" in given else "")
@@ -94,9 +99,9 @@ def labelled_header(array: Variable, coordinates: Mapping[str, Variable]) -> tup
     named = {_OTHER_NAMES.get(name.upper(), name.upper()): value for name, value in array.attrs.items()}
     header = header.copy()
     header.extend(as_header({k: v for k, v in named.items() if re.fullmatch(_KEYWORD, k)}), unique=True)
-    if header["CTYPE?"] or not array.dims:
-        return header, None
     axis = {dim: len(array.dims) - n for n, dim in enumerate(array.dims)}
+    if header["CTYPE?"] or not array.dims:
+        return _in_order(header, {n: _kind(dim, _KINDS | _PIXEL_KINDS) for dim, n in axis.items()}), None
     for dim, n in axis.items():
         header[f"CTYPE{n}"] = _kind(dim, _KINDS | _PIXEL_KINDS)
     # Where two coordinates are of one kind, or on one axis, that which is named as its dimension comes last and counts.
@@ -115,6 +120,17 @@ def labelled_header(array: Variable, coordinates: Mapping[str, Variable]) -> tup
     convention = str(spectral.attrs.get("doppler_type", spectral.attrs.get("doppler_convention"))).lower()
     kind = {"radio": "VRAD", "optical": "VOPT"}.get(convention, kind) if kind == "VELO" else kind
     return header, Channels(kind, _unit(spectral), np.asarray(spectral.values[:], float))
+
+
+def _in_order(header: fits.Header, kinds: Mapping[int, str]) -> fits.Header:
+    """The header with its axes where the names of the dimensions put them: xarray keeps attributes as it transposes."""
+    moves = {}
+    for pattern in (*headers.AXIS_TYPES, "STOKES"):
+        old = [int(key[-1]) for key in header["CTYPE?"] if re.match(pattern, headers.text(header, key))]
+        new = [n for n, kind in kinds.items() if re.match(pattern, kind)]
+        if len(old) == len(new) == 1:
+            moves[old[0]] = new[0]
+    return headers.renumbered(header, moves) if set(moves) == set(moves.values()) else header
 
 
 def _kind(name: str, kinds: Mapping[str, str]) -> str:

@@ -69,14 +69,35 @@ def open_cube(source: Any, header: Any = None, *, beam: Sequence[float] | None =
 
 
 def open_image(path: str | os.PathLike) -> Cube:
-    """An image on a grid of its own, as a cube of one channel."""
+    """Open an image that has a grid of its own.
+
+    Parameters
+    ----------
+    path : path
+        A file in any of the formats of `open_cube`.
+
+    Returns
+    -------
+    Cube
+        A 2-D image becomes a cube of one channel.
+    """
     return _open_path(path, images=True)
 
 
 def open_map(path: str | os.PathLike, like: Cube) -> Cube:
-    """Noise, weights, gains, flags or a mask for `like`: a cube of its shape, or one image for all its channels.
+    """Open the noise, weights, gains, flags or mask that go with a cube.
 
-    If `like` is a cut-out, a map of the whole file is cut in the same way.
+    Parameters
+    ----------
+    path : path
+        A cube of the same shape, or one image for all channels.
+    like : Cube
+        The cube that it belongs to. If that is a cut-out, a map of the whole file is cut in the same way.
+
+    Returns
+    -------
+    Cube
+        Of the shape of `like`.
     """
     found = _open_path(path, images=True)
     for shape, origin in ((like.shape, (0, 0, 0)), (like.file_shape, like.origin)):
@@ -123,6 +144,8 @@ def _open_path(name: str | os.PathLike, header: fits.Header | None = None, *, im
             return open_zarr(path, header, images=images)
         if header is not None:
             raise DaskfindError("it has a header of its own; another goes only with an array, or Zarr from elsewhere")
+        if path.suffix.lower() in (".zip", ".tar", ".tgz") or path.name.lower().endswith(".tar.gz"):
+            raise DaskfindError("it is an archive: unpack it first")
         if not path.is_dir():
             return open_fits(path, images=images)
         if is_store(path):

@@ -7,7 +7,7 @@ import numpy as np
 from astropy.io import fits
 
 from daskfind.io.cube.header import AXIS_TYPES, SPECTRAL, as_float_image, find_axes, number, text
-from daskfind.io.cube.units import parse_unit, unit_text
+from daskfind.io.cube.units import LOWEST_FREQUENCY, parse_unit, unit_text
 
 _KEPT = ("OBJECT", "TELESCOP", "INSTRUME", "BTYPE", "SPECSYS", "CELLSCAL")
 # By the suffix of CTYPE, in the order in which AIPS numbers them in VELREF.
@@ -17,7 +17,6 @@ _DOPPLER_FRAMES = frozendict(
 _RADIO_VELREF = 256  # what AIPS adds to VELREF for the radio convention
 _NARROWEST_CHANNEL = 10  # m/s: ALMA's finest channels are 13 m/s wide at 345 GHz
 _WIDEST_CHANNEL_KMS = 100  # a cube with wider channels resolves no galaxy's line
-_LOWEST_FREQUENCY = 1e6  # Hz: the ionosphere passes nothing lower
 
 
 def standard(header: fits.Header) -> fits.Header:
@@ -61,14 +60,17 @@ def _unstated_unit(header: fits.Header, axis: int, usual: str) -> str:
 
 
 def unit_doubts(header: fits.Header) -> list[str]:
-    """A line if the spectral axis names no unit, and its numbers would suit another one than the standard's."""
-    axis = find_axes(header)[0]
+    """A line for a rest frequency, and for a spectral axis without a unit, whose numbers do not suit SI."""
+    axis, notes = find_axes(header)[0], []
+    if 0 < (rest := _rest_frequency(header, axis)) < LOWEST_FREQUENCY:
+        notes.append(f"a rest frequency of {rest:g} Hz cannot be true, so it is not used: set physical.rest_frequency")
     _, unit = SPECTRAL.get(_spectral_type(header, axis)[:4], ("", ""))
     step, value = abs(_steps(header, [axis]).item()), number(header, f"CRVAL{axis}")
-    doubtful = {"m/s": step < _WIDEST_CHANNEL_KMS, "Hz": value < _LOWEST_FREQUENCY}.get(unit)
-    if not step or not doubtful or text(header, f"CUNIT{axis}"):
-        return []
-    return [f"the spectral axis has no unit, and is read in {_unstated_unit(header, axis, unit)}: set CUNIT{axis}"]
+    doubtful = {"m/s": step < _WIDEST_CHANNEL_KMS, "Hz": value < LOWEST_FREQUENCY}.get(unit)
+    if step and doubtful and not text(header, f"CUNIT{axis}"):
+        unit = _unstated_unit(header, axis, unit)
+        notes.append(f"the spectral axis has no unit, and is read in {unit}: set CUNIT{axis}")
+    return notes
 
 
 def _scale(header: fits.Header, axis: int, target: str) -> float:
@@ -131,7 +133,14 @@ def _spectral_type(header: fits.Header, axis: int) -> str:
 def _doppler_frame(header: fits.Header, axis: int) -> str | None:
     """SPECSYS, or else the frame in VELREF, or else that at the end of CTYPE."""
     by_number = dict(enumerate(_DOPPLER_FRAMES.values(), 1)).get(int(number(header, "VELREF")) % _RADIO_VELREF)
-    return text(header, "SPECSYS") or by_number or _DOPPLER_FRAMES.get(_axis_type(header, axis)[-3:])
+    suffix = _axis_type(header, axis)[5:].replace("LSRD", "LSD").replace("BAR", "HEL")
+    return text(header, "SPECSYS") or by_number or _DOPPLER_FRAMES.get(suffix[:3])
+
+
+def _rest_frequency(header: fits.Header, axis: int) -> float:
+    """In Hz, or 0. A value too low for Hz is in the unit of the axis, as GIPSY writes it."""
+    rest = number(header, "RESTFRQ") or number(header, "RESTFREQ") or number(header, "FREQ0")
+    return rest * _scale(header, axis, "Hz") or rest if rest < LOWEST_FREQUENCY else rest
 
 
 def _spectral_cards(header: fits.Header, axis: int) -> dict:
@@ -142,7 +151,7 @@ def _spectral_cards(header: fits.Header, axis: int) -> dict:
     if not (step := _steps(header, [axis]).item() * _scale(header, axis, unit)):
         return {}
     cards = _axis_cards(header, axis, 3, kind, unit, step)
-    if (rest := number(header, "RESTFRQ") or number(header, "RESTFREQ") or number(header, "FREQ0")) > 0:
+    if (rest := _rest_frequency(header, axis)) >= LOWEST_FREQUENCY:
         cards["RESTFRQ"] = rest
     elif (rest := number(header, "RESTWAV")) > 0:
         cards["RESTWAV"] = rest
@@ -163,8 +172,9 @@ def with_spectrum(header: fits.Header, kind: str, unit: str, values: np.ndarray)
     axis, result = find_axes(header)[0], header.copy()
     step = (values[-1] - values[0]) / (len(values) - 1) if len(values) > 1 else _steps(header, [axis]).item()
     del result[f"PS{axis}_*"], result[f"PV{axis}_*"]
-    result.update({f"CTYPE{axis}": kind, f"CUNIT{axis}": unit, f"CRPIX{axis}": 1.0})
-    result.update({f"CRVAL{axis}": float(values[0]), f"CDELT{axis}": float(step)})
+    pixel = number(header, f"CRPIX{axis}", default=1)  # CELLSCAL refers to this channel
+    result.update({f"CTYPE{axis}": kind, f"CUNIT{axis}": unit, f"CRPIX{axis}": pixel})
+    result.update({f"CRVAL{axis}": float(values[0] + (pixel - 1) * step), f"CDELT{axis}": float(step)})
     for key in (f"PC{axis}_{axis}", f"PC{axis:02}_{axis:02}", f"PC{axis:03}{axis:03}"):
         result.remove(key, ignore_missing=True)
     if result["CD?_?"]:

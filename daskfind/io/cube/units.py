@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import astropy.units as u
 
+LOWEST_FREQUENCY = 1e6  # Hz: the ionosphere passes nothing lower, so a lower number is in another unit
 _NAMES = frozendict(
     {
         name.lower(): name
@@ -14,10 +15,16 @@ _NAMES = frozendict(
     | dict.fromkeys(["kelvin", "kelvins"], "K")
     | dict.fromkeys(["jansky", "janskys"], "Jy")
     | dict.fromkeys(["degree", "degrees"], "deg")
-    | {"microjy": "uJy", "bm": "beam", "sec": "s", "ster": "sr"}
+    | dict.fromkeys(["microjy", "mujy", "microjansky"], "uJy")
+    | dict.fromkeys(["millijy", "millijansky"], "mJy")
+    | dict.fromkeys(["b", "bm"], "beam")
+    | {"degk": "K", "per": "/", "sec": "s", "ster": "sr"}
 )
 # A note in brackets, or the temperature scale after K: "Jy/beam (peak)", "K(Tmb)", "K (Ta*)", "K Tmb".
-_REMARK = re.compile(r"(?<=\w)\s+[(\[][a-z_*]+[)\]]$|\s*[(\[]T[^)\]]*[)\]]|(?<=K)[ _]T_?(mb|b|[ar]\*?)$", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?<=\w)\s+[(\[][a-z_*]{2,}( [a-z]{2,})*[)\]]$|\s*[(\[]T[^)\]]*[)\]]|(?<=K)[ _,-]+T_?(mb|b|[ar]\*?)$|^deg (?=K)",
+    re.IGNORECASE,
+)
 
 
 def parse_unit(spelling: str) -> u.UnitBase | None:

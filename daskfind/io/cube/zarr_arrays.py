@@ -37,6 +37,8 @@ def open_zarr(path: Path, header: fits.Header | None = None, *, images: bool = F
     try:
         with warnings.catch_warnings(action="ignore"):  # of codecs and types that are not yet in Zarr's specification
             array, folder, attributes, coordinates = _contents(path, images)
+    except DaskfindError:
+        raise
     except (ValueError, LookupError, TypeError) as error:
         raise DaskfindError(f"its Zarr metadata cannot be read ({error!s:.100})") from None
     if array.ndim < 2 or 0 in array.shape or array.dtype.kind not in "biuf":

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -23,6 +23,7 @@ from daskfind.io.tables.formats import FORMULA
 NUMBER = re.compile(r"""'?[+\-−]?\.?\d[\d.,:eE+\-hmsd°'"′″ ]*""")  # sexagesimal too
 MISSING = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
 HEAD_LINES = 1000
+GROUPED = r"[+-]?[1-9]\d{0,2}(?:[%s]\d{3})+"  # a whole number with marks between its thousands
 # A whole cell in quotes, which may hold line breaks. Any other quote is just a character, as in 12°30'15".
 QUOTED = rb"""(?:^|(?<=[,;|\t \r])|(?<=\xef\xbb\xbf))"(?:[^"]++|"")*+"(?=[,;|\s]|\Z)"""
 COMMENT = rb"^[ \t]*#[^\r\n]*"
@@ -38,6 +39,7 @@ class Layout:
     units: list[str]
     start: int
     has_header: bool  # as opposed to no names, or names in a comment
+    thousands: str  # the point or the comma, if the other one is surely the decimal mark
 
 
 def read_layout(path: Path) -> Layout:
@@ -63,7 +65,9 @@ def read_layout(path: Path) -> Layout:
     names = [name or f"col{k + 1}" for k, name in enumerate(names)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise DaskfindError(f"two columns are named {twice[0]!r}")
-    return Layout(delimiter, names, units, start, has_header)
+    rows = (_cells(line, delimiter) for line in lines if not line.startswith("#"))
+    thousands = _thousands(cell for row in rows for cell in row)
+    return Layout(delimiter, names, units, start, has_header, "" if (delimiter, thousands) == (",", ".") else thousands)
 
 
 def spans(path: Path, start: int, size: int) -> Iterator[tuple[int, int]]:
@@ -83,7 +87,7 @@ def read_rows(path: Path, layout: Layout, span: tuple[int, int] | None = None) -
     with pa.input_stream(path) as stream:
         text = stream.read_at(span[1] - span[0], span[0]) if span else stream.read()[layout.start :]
     cells = _split(text, layout)
-    table = Table([from_arrow(_typed(c, layout.delimiter)) for c in cells], names=layout.names, copy=False)
+    table = Table([from_arrow(_typed(c, layout)) for c in cells], names=layout.names, copy=False)
     for column, unit in zip(table.itercols(), layout.units, strict=True):
         column.unit = _unit(unit)
     return table
@@ -108,6 +112,12 @@ def _delimiter(lines: list[str]) -> tuple[str, int]:
             best = max(able, key=lambda d: votes[d][1])
             return best, votes[best][0]
     return ",", 1
+
+
+def _thousands(cells: Iterable[str]) -> str:
+    """The mark in 4,300 beside 150.02, and in 4.300 beside 150,02; none where the numbers do not tell."""
+    fractions = (re.fullmatch(r"[+\-−]?\d*([.,])\d+", cell) for cell in cells if not re.fullmatch(GROUPED % ".,", cell))
+    return {".": ",", ",": "."}.get("".join({found[1] for found in fractions if found}), "")
 
 
 def _unit(text: str) -> u.UnitBase | None:
@@ -142,11 +152,15 @@ def _split(text: bytes, layout: Layout) -> list[pa.ChunkedArray]:
     return [column.filter(filled) for column in columns]
 
 
-def _typed(text: pa.ChunkedArray, delimiter: str) -> pa.ChunkedArray:
+def _typed(text: pa.ChunkedArray, layout: Layout) -> pa.ChunkedArray:
     """Integers or floats where every cell that is not missing is one."""
     numbers = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, pc.utf8_ltrim(text, "+"))
     numbers = pc.replace_substring(numbers, "−", "-")
-    if delimiter != ",":
+    if layout.thousands and pc.any(marked := pc.match_substring(numbers, layout.thousands)).as_py():
+        grouped = pc.match_substring_regex(numbers, rf"^{GROUPED % layout.thousands}([.,]\d+)?$")
+        if grouped.equals(marked):
+            numbers = pc.replace_substring(numbers, layout.thousands, "")
+    if layout.delimiter != ",":
         numbers = pc.replace_substring(numbers, ",", ".")
     for kind in pa.int64(), pa.float64():
         with suppress(pa.ArrowInvalid):

@@ -23,12 +23,13 @@ REDSHIFT_OF: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
 REDSHIFT = "redshift|z|z(spec|sp|helio|hel|best|phot)|(spec|photo)z"
 # Patterns for plain names, the most telling first. A daskfind catalogue has `cz` beside its cube's own coordinate.
 NAMES = (
-    "cz",
+    "cz(hel|helio)?(kms)?",
     "redshift|z(spec|sp|helio|hel)|specz",
-    "v(opt|rad|app|hel|helio|sys|lsr)?|hrv|vel|velocity",
-    "freq(uency)?",
+    "(v(opt|optical|rad|radio|app|hel|helio|sys|lsr)?|hrv|vel|velocity)(kms)?",
+    "freq(uency)?([kmg]?hz)?",
     REDSHIFT,
 )
+UNIT_ENDINGS = frozendict(kms="km/s", khz="kHz", mhz="MHz", ghz="GHz")  # as in freq_mhz
 SOFIA_CONVENTIONS = frozendict(v_opt="optical", v_rad="radio", v_app="relativistic")
 UNKNOWN = -99, -999, -9999
 
@@ -83,17 +84,24 @@ def velocity_column(table: Table, name: str | None = None) -> VelocityColumn | N
     name = optional_column(table, name, NAMES, "velocity", among=usable)
     if name is None:
         return None
-    plain, unit = plain_name(name), unit_of(table, name)
+    plain = plain_name(name)
+    unit = unit_of(table, name) or UNIT_ENDINGS.get(plain[-3:], "")
     if re.fullmatch(REDSHIFT, plain) or (not unit and re.search("^z|(?<!c)z$|redshift", plain)):
         return VelocityColumn(name, "redshift")
-    if plain.startswith("freq") or unit.endswith("Hz"):
-        return VelocityColumn(name, "frequency", _scale(name, unit or "Hz", "Hz"))
+    if plain.startswith("freq") or unit.lower().endswith("hz"):
+        return VelocityColumn(name, "frequency", _scale(name, UNIT_ENDINGS.get(unit.lower(), unit or "Hz"), "Hz"))
     # Elsewhere v_rad is any radial velocity, and in km/s.
-    if name in SOFIA_CONVENTIONS and ("f_sum" in table.colnames or unit.replace(" ", "") == "m/s"):
+    if name in SOFIA_CONVENTIONS and (_is_catalogue(table) or unit.replace(" ", "") == "m/s"):
         ucd = str((table[name].info.meta or {}).get("ucd"))  # SoFiA's v_app stands for any axis named VELO
         convention = {"opt": "optical", "radio": "radio"}.get(ucd.rpartition(".")[2], SOFIA_CONVENTIONS[name])
         return VelocityColumn(name, convention, _scale(name, unit.lower() or "m/s", "km/s"))
-    return VelocityColumn(name, "optical", _scale(name, unit.lower() or "km/s", "km/s"))
+    convention = "radio" if "radio" in plain else "optical"
+    return VelocityColumn(name, convention, _scale(name, unit.lower() or "km/s", "km/s"))
+
+
+def _is_catalogue(table: Table) -> bool:
+    """Whether the table came from SoFiA or a search. `photometry` adds an `f_sum` too, beside its `limit`."""
+    return ("target_f_sum" if "limit" in table.colnames else "f_sum") in table.colnames
 
 
 def _is_pixel_or_band(table: Table, name: str) -> bool:

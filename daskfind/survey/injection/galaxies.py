@@ -69,16 +69,18 @@ def recovered(galaxies: Galaxies, run: Run, baseline: Run) -> tuple[Table, int]:
         widths[n] = line_widths(model.sum((1, 2))[None], np.array([len(model)]))["w50"].item()
         core = model > CORE * model.max()
         labels = run.sources.mask.read(box)[core]
-        ids[n] = np.bincount(labels, model[core] * (labels > 0)).argmax()
-        explained.update(np.unique(labels).tolist())
+        met, which = np.unique(labels, return_inverse=True)
+        ids[n] = met[np.bincount(which, model[core] * (labels > 0)).argmax()]
+        explained.update(met.tolist())
 
     calibration, z = Calibration(cube.axes, cube.shape[0], run.config.measure), table["z"].round().astype(int)
     unit = calibration.units["flux"]
     table["flux"] = u.Quantity(table["flux"] * calibration.scale * (calibration.density * calibration.width)[z], unit)
     table["w50"] = widths * galaxies.channel_kms * u.km / u.s
     table["found"] = ids > 0
+    row_of = {label: row for row, label in enumerate([0, *run.catalogue["id"].tolist()])}
     for name in ("f_sum", "err_f_sum", "rel"):
-        table[name] = np.append(np.nan, run.catalogue[name])[ids]
+        table[name] = np.append(np.nan, run.catalogue[name])[[row_of[label] for label in ids.tolist()]]
         table[name].unit = run.catalogue[name].unit
     for axis, offset in zip("zyx", cube.origin, strict=True):
         table[axis] += offset * run.config.measure.offset

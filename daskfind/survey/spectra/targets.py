@@ -1,5 +1,6 @@
 """The user's targets: where they are, and the window and the aperture to measure them in."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,13 @@ lazy from astropy.coordinates import SkyCoord
 
 from daskfind.config.physical import Physical
 from daskfind.core.errors import DaskfindError
+from daskfind.io.cube.units import LOWEST_FREQUENCY
 from daskfind.io.tables import as_table, position_columns, velocity_column
-from daskfind.io.tables.columns import listed, named_column, numbers, unit_of
+from daskfind.io.tables.columns import listed, named_column, numbers, plain_name, unit_of
 from daskfind.measure.distances import distances
 from daskfind.measure.line import Line
+
+log = logging.getLogger(__name__)
 
 type Size = u.Quantity | str | float
 
@@ -66,6 +70,10 @@ class Targets:
             )
         by_frequency = column.convention == "frequency"
         spectral = column.values(table) if by_frequency else column.redshifts(table)
+        if by_frequency and np.any((spectral > 0) & (spectral < LOWEST_FREQUENCY)):
+            raise DaskfindError(f"the targets' {column.name} is too low to be in Hz: name its unit, as in freq_mhz")
+        if plain_name(column.name).removesuffix("kms") == "vrad" and column.convention == "optical":
+            log.warning("warning: the targets' %s is read as cz; name radio velocities v_radio", column.name)
         widths = _sizes(table, "width", width, [u.km / u.s], "200km/s").value
         if aperture is None:
             radii = np.zeros(len(table)) * u.arcsec
