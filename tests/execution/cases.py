@@ -6,8 +6,9 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from pathlib import Path
 
 import psutil
 
@@ -48,13 +49,19 @@ def stages(paths):
     return {path.parent.name.rpartition("-")[0] for path in paths}
 
 
-def kill_before(pattern, pid=None):
-    """Arrange SIGKILL, for this process unless `pid` is given, when a matching file is about to take its name."""
+def kill_before(pattern, pid=None, token=None):
+    """Arrange SIGKILL, for this process unless `pid` is given, when a matching file is about to take its name.
+
+    Of the processes that name one file as their `token`, only the first is killed.
+    """
 
     def hook(event, args):
         if event == "os.rename" and armed and fnmatch(str(args[1]), pattern):
             armed.clear()
-            os.kill(pid or os.getpid(), signal.SIGKILL)
+            with suppress(FileExistsError):
+                if token:
+                    Path(token).touch(exist_ok=False)
+                os.kill(pid or os.getpid(), signal.SIGKILL)
 
     armed = [True]
     sys.addaudithook(hook)

@@ -22,9 +22,10 @@ ADDRESSES = "127.1.0.1", "127.1.0.2", "127.1.0.3"
 DOOMED = """
 from dask.__main__ import main
 from tests.execution.cases import kill_before
-kill_before("*/detect-*/[0-9]*")
+kill_before("*/detect-*/[0-9]*", token="killed")
 main()
 """
+"""A worker that dies if it is the first to store a block. Either may get all the blocks of so small a cube."""
 
 
 @pytest.fixture
@@ -71,9 +72,9 @@ def test_a_worker_is_killed_in_a_search_across_hosts(hosts, cube, expected, tmp_
 
         start(0, "-m", "dask", "scheduler", "--protocol", "tls", stderr=stack.enter_context(log.open("w")))
         worker = "worker", scheduler, "--nthreads", 1, "--no-nanny"
-        survivor, doomed = start(1, "-m", "dask", *worker), start(2, "-c", DOOMED, *worker)
+        workers = [start(number, "-c", DOOMED, *worker) for number in (1, 2)]
         wait_until(lambda: all(f"compute stream, tls://{address}" in log.read_text() for address in ADDRESSES[1:]))
         search = "-m", "daskfind", "find", cube, "-o", tmp_path, *options(DEEP, (12, 28, 32)), "--scheduler", scheduler
         subprocess.run([*hosts[0], sys.executable, *search], env=environment, check=True, timeout=300)
-        assert (doomed.poll(), survivor.poll()) == (-signal.SIGKILL, None)
+        assert {process.poll() for process in workers} == {-signal.SIGKILL, None}
     assert_same_results(open_run(tmp_path), expected["deep"])
