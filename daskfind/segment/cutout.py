@@ -9,7 +9,7 @@ lazy from scipy import ndimage
 
 from daskfind.core.arrays import columns_of
 from daskfind.core.constants import FWHM_PER_SIGMA
-from daskfind.core.mask import boxes_of, find_runs
+from daskfind.core.mask import Mask, boxes_of, find_runs
 from daskfind.core.window import Window, triple
 from daskfind.detect.steps import Search
 from daskfind.merge import echoes, line_boxes
@@ -32,15 +32,16 @@ SOURCE = np.dtype(
 
 @dataclass(frozen=True)
 class Segmenter:
-    """The kernels, the beam's FWHM in pixels, and the reliability of peaks."""
+    """The kernels, the beam's FWHM in pixels, the reliability of peaks, and the mask of the selected detections."""
 
     search: Search
     beam: float
     rate: PeakRating
+    detected: Mask
 
     def __call__(
         self, data: np.ndarray, window: Window, detections: np.ndarray, zones: np.ndarray, own: np.ndarray
-    ) -> tuple[Window, np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Divide a cut-out among sources.
 
         Parameters
@@ -54,18 +55,16 @@ class Segmenter:
 
         Returns
         -------
-        box : Window
-            The part of the cube that holds all emission.
-        labels : ndarray
-            In that box, the sources of the own detections, counted from 1.
+        runs : ndarray
+            The voxels of the own detections' sources, whose labels count from 1.
         sources : ndarray of SOURCE
         holders : ndarray
             For each detection, the label at its peak.
         """
         known = self.peaks_of(detections, window)
         emission = Emission(data := _bridged(data, self.beam), self.search, window, self.beam)
-        searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones[own].tolist()]
-        emission.take_all(list(known), [zone for zone in searched if zone.size])
+        searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones.tolist()]
+        emission.take_all(list(known), searched)
         local = Window.around(emission.changed or [Window.whole((1, 1, 1))])
         box, inner, noise = local.shifted(window.start), local.slices, np.array([part.noise for part in emission.parts])
         owners, summits = divide(emission.labels[inner].copy(), emission.brightness[inner].copy(), noise, self.beam)
@@ -81,10 +80,9 @@ class Segmenter:
             led.get(n) or Peak(summit["peak"] / summit["noise"], triple(top), emission.parts[summit["part"]].kernel)
             for n, (summit, top) in enumerate(zip(summits, tops, strict=True), 1)
         ]
-        places = np.reshape([peak.place for peak in peaks], (-1, 1, 3)).astype(int) + window.start
-        nearest = np.maximum(zones[:, 0] - places, places - zones[:, 1]).max(axis=2).argmin(axis=1)
-        parents = [known.get(peak, row) for peak, row in zip(peaks, nearest, strict=True)]
-        sources = self.described(peaks, places[:, 0], boxes_of(find_runs(owners, box)))
+        places = np.reshape([peak.place for peak in peaks], (-1, 3)).astype(int) + window.start
+        parents = [self.parent(place, detections["id"], zones) for place in places]
+        sources = self.described(peaks, places, boxes_of(runs := find_runs(owners, box)))
         sources["first"], detected = detections["first"][parents], np.array([peak in known for peak in peaks], bool)
         sources["rel"][detected] = detections["rel"][parents][detected]
         kept = own[parents] & (sources["rel"] >= self.rate.least)
@@ -92,7 +90,14 @@ class Segmenter:
         holders[list(known.values())] = list(map(owner, known))
         kept[holders[own & (holders > 0)] - 1] = True
         numbers = np.append(0, np.cumsum(kept) * kept).astype(np.int32)
-        return box, numbers[owners], sources[kept], numbers[holders]
+        runs["label"] = numbers[runs["label"]]
+        return runs[runs["label"] > 0], sources[kept], numbers[holders]
+
+    def parent(self, place: np.ndarray, ids: np.ndarray, zones: np.ndarray) -> int:
+        """Which of the detections with these ids and zones holds a voxel, or else is nearest to it."""
+        if len(ids) > 1 and (holds := ids == self.detected.read(Window.voxel(place)).item()).any():
+            return int(holds.argmax())
+        return int(np.maximum(zones[:, 0] - place, place - zones[:, 1]).max(axis=1).argmin())
 
     def described(self, peaks: list[Peak], places: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The rows of sources with these peaks, at these places in the cube, and with these bounds."""
@@ -126,9 +131,9 @@ class Segmenter:
 
 def _bridged(data: np.ndarray, beam: float) -> np.ndarray:
     """The data with zeros for blanks. In a blank channel, what the nearest channels on both sides agree on goes on."""
-    if not (blank := np.isnan(data)).any():
+    if not np.isnan(data.min()):
         return data
-    data = np.where(blank, np.float32(0), data)
+    data = np.where(blank := np.isnan(data), np.float32(0), data)
     good = np.flatnonzero(~blank.all(axis=(1, 2)))
     for gap in np.flatnonzero(np.diff(good) > 1):
         before, after = good[gap], good[gap + 1]

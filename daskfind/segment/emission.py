@@ -82,13 +82,14 @@ class Emission:
         self.changed: list[Window] = []
 
     def take_all(self, known: Sequence[Peak], zones: Sequence[Window]) -> None:
-        """Take the `known` peaks and those in the `zones`, the strongest first, until none is left."""
-        # Clear peaks, and the strongest of all, need no search first: they cannot be the echo of one that is not known.
-        self.take_apart([peak for peak in known if peak.snr > CLEAR_SNR or peak == max(known)])
+        """Take the `known` peaks and those in the `zones` of all detections, the strongest first, until none is left."""
+        # A peak that is clear, or the strongest of all zones, is no echo of an unknown one, and needs no search first.
+        sure = min(CLEAR_SNR, max(known).snr if len(known) == len(zones) else np.inf)
+        self.take_apart([peak for peak in known if peak.snr >= sure and self.stands(peak)])
         boxes = zones
         while boxes:
             found = {peak for box in _fewer(boxes) for peak in self.peaks(box)}
-            known = [peak for peak in known if not self.labels[peak.place] and self.level(peak) >= FADED * peak.snr]
+            known = [peak for peak in known if self.stands(peak)]
             boxes = self.take_apart([*known, *(peak for peak in found if any(peak.place in zone for zone in zones))])
 
     def take_apart(self, peaks: list[Peak]) -> list[Window]:
@@ -105,10 +106,11 @@ class Emission:
             again.append(box.grown(self.footprint(Kernel(self.beam, 7), 1)) & self.whole)
         return again
 
-    def level(self, peak: Peak) -> float:
-        """A peak's S/N in what is left."""
+    def stands(self, peak: Peak) -> bool:
+        """Whether a detection's peak is still free, and has not faded."""
         step, voxel = self.search.steps[peak.kernel], Window.voxel(peak.place)
-        return smoothed(self.residual, voxel, step.kernel).item() / self.noise(step, voxel).item()
+        least = FADED * peak.snr * self.noise(step, voxel).item()
+        return not self.labels[peak.place] and smoothed(self.residual, voxel, step.kernel).item() >= least
 
     def peaks(self, box: Window) -> list[Peak]:
         """The local maxima of the residual's highest S/N under any kernel, among the free voxels of a box."""

@@ -9,13 +9,16 @@ from daskfind.core.window import Window
 from daskfind.segment.tree import DEEP
 
 FURTHEST_BEAMS = 3.0
-"""Horns that lie further apart on the sky belong to a disc so well resolved that it is joined along its minor axis."""
+"""A disc's velocity field is continuous, so one horn ends within this distance on the sky of where the other starts."""
+END_SHARE = 0.25
+"""An end of a source is the middle of its voxels in this share of its channels."""
 TROUGH_BEAMS = 0.8
 """The radius of the tube in which the trough is measured, and which then joins the mask."""
 LEAST_CHANNELS = 3
-BENEFIT, PER_GAP = 1.5, 3.5
-"""A trough must reach `DEEP` times the fainter horn. It may fall short by the first many σ where the horns nearly
-touch, and needs the second many more for each of their joint width in the gap, as chance pairs become likelier."""
+BENEFIT, PER_GAP, PER_BEAM = 2.75, 3.5, 1.5
+"""A trough must reach `DEEP` times the fainter horn. It may fall short by the first many σ where two horns touch at one
+place. As chance pairs become likelier, it needs more for each of their joint width in the gap, for each beam between
+them, and for each factor e beyond the first between their fluxes. These part the horns from the pairs in our mocks."""
 
 
 def join_horns(
@@ -36,28 +39,39 @@ def join_horns(
     """
     if len(summits) < 2:
         return owners, summits
-    boxes = boxes_of(find_runs(owners, Window.whole(owners.shape)))
-    tops = np.column_stack(np.unravel_index(summits["top"], owners.shape))
-    near = np.hypot(*(np.subtract.outer(tops[:, axis], tops[:, axis]) for axis in (1, 2))) <= FURTHEST_BEAMS * beam
-    apart = (boxes["z_max"][:, None] < boxes["z_min"] + LEAST_CHANNELS) & (tops[:, 0, None] < tops[:, 0])
+    boxes = boxes_of(runs := find_runs(owners, Window.whole(owners.shape)))
+    starts, ends = _ends(runs, boxes)
+    beams = np.hypot(*(np.subtract.outer(ends[:, axis], starts[:, axis]) for axis in (1, 2))) / beam
+    apart = (boxes["z_max"][:, None] < boxes["z_min"] + LEAST_CHANNELS) & (ends[:, 0, None] < starts[:, 0])
     pairs = []
-    for a, b in np.argwhere(near & apart).tolist():
-        middle, gap = (boxes["z_max"][a] + boxes["z_min"][b]) / 2, max(boxes["z_min"][b] - boxes["z_max"][a], 0)
-        reach = max(gap, LEAST_CHANNELS) / 2
-        tube = _tube(tops[a], tops[b], TROUGH_BEAMS * beam, owners.shape)
-        tube = tube[:, abs(tube[0] - middle) <= reach]
-        voxels = tuple(tube)
-        if not tube.size or not np.isin(owners[voxels], (0, a + 1, b + 1)).all():
+    for a, b in np.argwhere(apart & (beams <= FURTHEST_BEAMS)).tolist():
+        last, first, depths = boxes["z_max"][a], boxes["z_min"][b], extents(boxes[[a, b]])[0]
+        tube = _tube(ends[a], starts[b], TROUGH_BEAMS * beam, owners.shape)
+        if not np.isin(owners[tuple(tube)], (0, a + 1, b + 1)).all():
             continue
-        trough, sigma = data[voxels].mean(), noise(round(middle), round(2 * reach))
-        doubt = PER_GAP * gap / extents(boxes[[a, b]])[0].sum() - BENEFIT
-        if trough >= DEEP * summits["peak"][[a, b]].min() + doubt * sigma:
+        unequal = max(np.ptp(np.log(summits["moments"][[a, b], 0])) - 1, 0)
+        doubt = PER_GAP * max(first - last, 0) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
+        # The gap alone is where noise happens to be lowest, so each horn in turn lends it some channels.
+        margin = max(depths.min() // 4, LEAST_CHANNELS)
+        sides = (tube[0] > last - margin) & (tube[0] <= first), (tube[0] >= last) & (tube[0] < first + margin)
+        trough = min(data[tuple(tube[:, side])].mean() if side.any() else -np.inf for side in sides)
+        if trough >= DEEP * summits["peak"][[a, b]].min() + doubt * noise(last, max(first - last + margin, 1)):
             pairs.append((a, b))
-            owners[voxels] = a + 1
+            owners[tuple(tube[:, owners[tuple(tube)] == 0])] = a + 1
     group = components(len(summits), np.array(pairs, np.int64).reshape(-1, 2))
     order = np.lexsort((-summits["peak"], group))
     highest = order[np.unique(group[order], return_index=True)[1]]
     return np.append(0, group + 1).astype(np.int32)[owners] if pairs else owners, summits[highest]
+
+
+def _ends(runs: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The voxel at which each source starts and ends along the spectrum, as (start and end, source, axis)."""
+    source, depth = runs["label"] - 1, END_SHARE * extents(boxes)[0]
+    places, ends = (runs["z"], runs["y"], (runs["x0"] + runs["x1"] - 1) / 2), []
+    for edge in (boxes["z_min"], boxes["z_max"]):
+        weights = (runs["x1"] - runs["x0"]) * (abs(runs["z"] - edge[source]) < depth[source])
+        ends.append([np.bincount(source, weights * axis) / np.bincount(source, weights) for axis in places])
+    return np.rint(ends).astype(int).swapaxes(1, 2)
 
 
 def _tube(start: np.ndarray, end: np.ndarray, radius: float, shape: tuple[int, ...]) -> np.ndarray:

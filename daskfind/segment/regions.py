@@ -12,7 +12,7 @@ HORN_CHANNELS = 32
 """Peaks are looked for this far beyond a detection's line, where a second horn may lie that is too faint by itself."""
 ZONE_BEAMS, ROOM_BEAMS, ROOM_CHANNELS = 1.0, 1.5, 8
 """They are also looked for this far around its peak's kernel on the sky, and may then grow this much further."""
-HALO_BEAMS, HALO_CHANNELS, WIDEST_HALO = 4, 32, 48
+HALO_BEAMS, HALO_CHANNELS, WIDEST_HALO = 4, 64, 48
 """What a tile sees of its neighbours: enough to judge a galaxy that its face cuts. The last is in pixels."""
 WINDOW_VOXELS = 5 * 2**20
 """A cut-out takes 35 bytes a voxel, and a task may hold 250 MB."""
@@ -28,8 +28,11 @@ def zones(detections: np.ndarray, shape: Triple, beam: float) -> np.ndarray:
 
 
 def groups_of(boxes: np.ndarray) -> np.ndarray:
-    """A number for each box, which those that overlap share."""
-    return components(len(boxes), overlapping(boxes, boxes))
+    """A number for each box. Two share it if one box around both is no larger than the two together."""
+    pairs = overlapping(boxes, boxes)
+    starts, stops = boxes[pairs, 0], boxes[pairs, 1]
+    together = (stops.max(axis=1) - starts.min(axis=1)).prod(axis=1)
+    return components(len(boxes), pairs[together <= (stops - starts).prod(axis=2).sum(axis=1)])
 
 
 def regions(boxes: np.ndarray, groups: np.ndarray, shape: Triple, beam: float) -> np.ndarray:

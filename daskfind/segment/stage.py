@@ -8,7 +8,7 @@ import numpy as np
 from daskfind.config.search import Link, Select
 from daskfind.config.segment import Apertures
 from daskfind.core.gather import read_each
-from daskfind.core.mask import Sources, clip, components, find_runs, joined, paint, touching
+from daskfind.core.mask import Mask, Sources, bounds, boxes_of, clip, components, find_runs, joined, paint, touching
 from daskfind.core.stored import Arrays, Stored
 from daskfind.core.window import Window, triple
 from daskfind.detect import Finder
@@ -16,7 +16,6 @@ from daskfind.execution.batches import in_batches
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
-from daskfind.merge import line_boxes
 from daskfind.prepare import Prepared
 from daskfind.reliability import PeakRating, Rated, least_reliability
 from daskfind.reliability.peaks import LEAST_ECHO
@@ -44,7 +43,7 @@ def segment(
         return detections
     shape, beam = finder.cube.shape, finder.cube.axes.beam_pixels
     emitting = detections.table[detections.table["f_sum"] > 0]
-    groups, boxes = groups_of(line_boxes(emitting, shape, beam)), zones(emitting, shape, beam)
+    groups = groups_of(boxes := zones(emitting, shape, beam))
     cut = regions(boxes, groups, shape, beam)
     order, edges = in_batches(cut["window"][:, 0], np.diff(cut["window"], axis=1)[:, 0].prod(axis=1))
     plan = work.keep("regions", {"regions": cut[order], "detections": emitting, "zones": boxes, "groups": groups})
@@ -53,7 +52,7 @@ def segment(
         work,
         work.declare(
             "segment",
-            partial(_segment, finder, prepared.measured, link.positivity, rating, plan, edges),
+            partial(_segment, finder, prepared.measured, link.positivity, rating, detections.mask, plan, edges),
             len(edges) - 1,
         ),
     )
@@ -68,6 +67,7 @@ def _segment(
     measured: Cube,
     positivity: bool,
     rating: PeakRating,
+    detected: Mask,
     plan: Stored,
     edges: tuple[int, ...],
     index: int,
@@ -75,7 +75,7 @@ def _segment(
     search = finder.search(range(len(finder.kernels)))
     least = max(LEAST_ECHO, finder.detect.threshold)
     steps = tuple(replace(step, threshold=least) for step in search.steps[: len(finder.kernels)])
-    segmenter = Segmenter(replace(search, steps=steps), finder.cube.axes.beam_pixels, rating)
+    segmenter = Segmenter(replace(search, steps=steps), finder.cube.axes.beam_pixels, rating, detected)
     batch, detections, boxes, groups = (plan[0][name] for name in ("regions", "detections", "zones", "groups"))
     batch = batch[edges[index] : edges[index + 1]]
     windows = [Window(*map(triple, corners)) for corners in batch["window"]]
@@ -86,16 +86,11 @@ def _segment(
     ):
         assert data is not None
         near = np.flatnonzero(touching(boxes, window))
-        box, labels, sources, holders = segmenter(
-            data, window, detections[near], boxes[near], groups[near] == region["group"]
-        )
+        runs, sources, holders = segmenter(data, window, detections[near], boxes[near], groups[near] == region["group"])
         held.append(np.column_stack([holders + count - 1, near])[holders > 0])
-        if (
-            positivity or np.isnan(data[box.within(window)]).any()
-        ):  # what is only blank for the search is still measured
-            values = measured.read(box)
-            labels[~(values >= 0) if positivity else np.isnan(values)] = 0
-        runs, core = find_runs(labels, box), Window(*map(triple, region["core"]))
+        if len(runs) and (positivity or np.isnan(data.min())):  # what is only blank for the search is still measured
+            runs = _measurable(runs, measured, positivity)
+        core = Window(*map(triple, region["core"]))
         runs["label"] += count
         parts.append(clip(runs, core))
         for face in _beyond(core, window):
@@ -108,6 +103,13 @@ def _segment(
         "faces": np.array(faces),
         "held": np.concatenate(held),
     }
+
+
+def _measurable(runs: np.ndarray, measured: Cube, positivity: bool) -> np.ndarray:
+    """The runs without blank voxels and, for `positivity`, negative ones."""
+    box = Window.around([bounds(row) for row in boxes_of(runs)])
+    values = measured.read(box)
+    return find_runs(paint(runs, box) * (values >= (0 if positivity else -np.inf)), box)
 
 
 def _beyond(core: Window, window: Window) -> list[Window]:
