@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy import ndimage
 
-SMOOTHED_SNR = 10.0
+SMOOTHED_SNR = 15.0
 """A line's depth and width are read from its spectrum, smoothed to this S/N but by no more than half its width."""
 MAX_LINES = 20
 
@@ -65,9 +65,9 @@ def measure_line(spectrum: np.ndarray, noise: Noise, dip: Dip) -> dict[str, floa
     """The centre `z`, the bounds, the FWHM `w50` in channels, and the positive `depth` and its error."""
     line, values = extent(spectrum, dip), -np.nan_to_num(spectrum)
     for width in range(1, (dip.stop - dip.first) // 2 + 2, 2):
-        profile, error = ndimage.uniform_filter1d(values, width), noise.of_sum(width) / width
-        if profile[line].max() > SMOOTHED_SNR * error:
+        if values[dip.first : dip.stop].mean() > SMOOTHED_SNR * (error := noise.of_sum(width) / width):
             break
+    profile = ndimage.uniform_filter1d(values, width)
     depth, z = profile[line].max(), np.arange(line.start, line.stop)
     padded = np.pad(profile[line], 1)
     first, last = np.flatnonzero(padded >= depth / 2)[[0, -1]]

@@ -10,12 +10,14 @@ from daskfind.absorption.profiles import Noise
 from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.window import Window
 from daskfind.io.cube import Axes, Cube
-from daskfind.prepare.noise.statistics import correlated_noise
+from daskfind.prepare.noise.statistics import correlated_noise, measure_rows
 
 RING_BEAMS, NOISE_BEAMS = 1.5, 3.0
 """Emission is taken from a ring of the first radius, which a point source does not reach, and noise from the second."""
-EMISSION_SNR = 2.0
+EMISSION_SNR = 1.5
 """Where the ring's median is above this, the line lies in emission, and its depth is measured from that."""
+WEIGHT_POWER = 8
+"""Pixels count by this power of the beam. Noise is as smooth as the beam, so those far from the peak add little."""
 SLAB_VOXELS = 2**22
 
 
@@ -38,11 +40,14 @@ def box_around(cube: Cube, z: slice, y: float, x: float, beams: float) -> Window
 
 @dataclass(frozen=True)
 class Sightline:
-    """A point source's spectrum in the cube's unit, less any emission around it; its noise; and that emission."""
+    """A point source's spectrum in the cube's unit, less any emission around it, and its noise.
+
+    `doubt` is how wrong that emission may be in each channel: the ring's brightest value, and 0 outside emission.
+    """
 
     spectrum: np.ndarray
     noise: Noise
-    emission: np.ndarray
+    doubt: np.ndarray
 
     @classmethod
     def read(cls, cube: Cube, z: slice, y: float, x: float) -> Sightline:
@@ -51,19 +56,21 @@ class Sightline:
         places = complex(x, y) + np.concatenate([[0], ring(RING_BEAMS * major), ring(NOISE_BEAMS * major)])
         rows, columns = np.mgrid[box.slices[1:]].reshape(2, -1)
         beams = _beam(cube.axes, (columns + 1j * rows)[:, None] - places, y, x).astype(np.float32)
-        fitted = []
+        weights, fitted = np.where(beams > 0.1, beams, 0) ** WEIGHT_POWER, []
+        least = 0.25 * weights[:, 0] @ beams[:, 0]
         for slab in box.slabs(SLAB_VOXELS):
             data = cube.read(slab).reshape(slab.shape[0], -1)
-            norms = np.isfinite(data) @ beams**2
-            fitted.append(
-                np.nan_to_num(data) @ beams / np.where(norms > 0.25 * np.sum(beams[:, 0] ** 2), norms, np.nan)
-            )
+            norms = np.isfinite(data) @ (weights * beams)
+            fitted.append(np.nan_to_num(data) @ weights / np.where(norms > least, norms, np.nan))
         spectra = np.concatenate(fitted).astype(float)
         noise = Noise(*correlated_noise(spectra))
-        around = np.ma.median(np.ma.masked_invalid(spectra[:, 1:9]), axis=1).filled(0)
-        around = ndimage.uniform_filter1d(around, 3)
-        emission = around * ndimage.binary_propagation(around > EMISSION_SNR * noise.rms, mask=around > 0)
-        return cls(spectra[:, 0] - emission, noise, emission)
+        around = spectra[:, 1:9]
+        typical, most = (
+            ndimage.uniform_filter1d(np.nan_to_num(values), 3)
+            for values in (measure_rows(around, "median")[0], np.fmax.reduce(around, axis=1))
+        )
+        inside = ndimage.binary_propagation(typical > EMISSION_SNR * noise.rms, mask=typical > 0)
+        return cls(spectra[:, 0] - typical * inside, noise, most * inside)
 
 
 def _beam(axes: Axes, offsets: np.ndarray, y: float, x: float) -> np.ndarray:

@@ -57,7 +57,7 @@ class AbsorptionLines:
         return [f"Found {found:,} absorption line(s){limits}"] * (len(lines) > 0)
 
 
-@stage(version=1)
+@stage(version=2)
 def find_absorption(
     work: Workspace, candidates: Candidates, prepared: Prepared, given: Input, settings: Absorption, measure: Measure
 ) -> AbsorptionLines:
@@ -123,7 +123,8 @@ def _search_candidates(
 def _line(sightline: Sightline, dip: Dip, first: int, y: float, x: float) -> dict[str, float]:
     line = measure_line(sightline.spectrum, sightline.noise, dip)
     line |= {name: line[name] + first for name in ("z", "z_min", "z_max")}
-    return line | {"y": y, "x": x, "in_emission": float(sightline.emission[dip.first : dip.stop].any())}
+    doubt = sightline.doubt[dip.first : dip.stop].max()
+    return line | {"y": y, "x": x, "err_depth": math.hypot(line["err_depth"], doubt), "in_emission": float(doubt > 0)}
 
 
 def _list_sources(image: ContinuumImage, cube: Cube, index: int) -> Arrays:
@@ -158,12 +159,13 @@ def _search_sources(sources: Stored, searched: Cube, measured: Cube, settings: A
 
 
 def _optical_depths(sightline: Sightline, line: dict[str, float], continuum: float) -> dict[str, float]:
-    depths, noise = -np.nan_to_num(sightline.spectrum[int(line["z_min"]) : int(line["z_max"]) + 1]), sightline.noise
-    tau = optical_depth(depths, continuum, noise.rms)
+    channels, noise = slice(int(line["z_min"]), int(line["z_max"]) + 1), sightline.noise
+    tau = optical_depth(-np.nan_to_num(sightline.spectrum[channels]), continuum, noise.rms)
+    errors = noise.of_sum(len(tau)) * math.sqrt(np.mean(np.exp(2 * tau))), sightline.doubt[channels] @ np.exp(tau)
     return {
         "tau_peak": float(optical_depth(line["depth"], continuum, line["err_depth"])),
         "tau_int": tau.sum(),
-        "err_tau_int": noise.of_sum(len(tau)) / continuum * math.sqrt(np.mean(np.exp(2 * tau))),
+        "err_tau_int": math.hypot(*errors) / continuum,
     }
 
 

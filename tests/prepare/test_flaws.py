@@ -135,6 +135,29 @@ def test_wild_and_blank_channels_are_interpolated_and_noisy_ones_weighed(prepare
         assert (measured - GALAXY)[run].sum(0).std() == pytest.approx(np.linalg.norm(levels[run]), rel=0.08)
 
 
+def test_a_patch_where_cleaning_diverged_becomes_blank(prepared):
+    patch = (Z == 40) & (np.hypot(Y - 25, X - 25) < 18)
+    result = prepared(np.where(patch, 300 * NOISE, CLEAN), ALL)
+    blank = np.isnan(result.measured.read(WHOLE))
+    assert blank[patch].all()
+    assert blank.sum() < 2.5 * patch.sum()
+    assert (result.touched(ON_GALAXY), result.touched(ELSEWHERE)) == (Flaw.CHANNEL, 0)
+    assert "far louder than the noise, in channel 40" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [3000 * np.sinc(np.hypot(Y - 30, X - 30) / 3) * spot(30, 30, 30), 100 * spot(30, 30, 25) - 250 * spot(31.5, 31.5)],
+    ids=["maser with sidelobes", "absorption in a disc"],
+)
+def test_a_bright_source_of_both_signs_has_not_diverged(prepared, source):
+    assert np.isfinite(prepared(NOISE + source * (abs(Z - 40) < 2), ALL).searched.read(WHOLE)).all()
+
+
+def test_an_edge_that_moves_along_the_band_makes_no_spikes(prepared):
+    assert prepared(np.where(np.hypot(Y - 36, X - 40) > 42 - Z / 8, np.nan, noise(SHAPE, 1)), ALL).notes == []
+
+
 def test_a_maser_that_raises_its_channel_s_noise_is_kept(prepared):
     data = NOISE.copy()
     data[50] = 15 * NOISE[50] + 5000 * spot(30, 30)[0]
@@ -145,6 +168,7 @@ PATTERNS = {
     "stripe": ("stripes", -1.5 * np.cos(0.2 * (Y - 30) + 0.13 * (X - 30)) * RUN),
     "strong stripe": ("stripes", 30 * np.cos(0.3 * Y + 0.05 * Z) * RUN),
     "two stripes": ("stripes", (np.cos(0.3 * Y + 0.1 * X) + np.cos(0.1 * Y - 0.3 * X)) * RUN),
+    "three stripes": ("stripes", sum(np.cos(a * Y + b * X) for a, b in ((0.3, 0), (0.3, 0.35), (-0.1, 0.2))) * RUN),
     "curved stripe": ("stripes", np.cos(0.3 * np.hypot(Y + 300, X + 100)) * RUN),
     "rows": ("scans", 0.6 * random(1, 72, 1)),
     "columns that change": ("scans", ndimage.gaussian_filter1d(4 * random(96, 1, 80), 4, axis=0)),
@@ -222,6 +246,12 @@ def test_lines_are_not_continuum(prepared, line):
 def test_a_broad_line_on_a_continuum_keeps_its_flux(prepared):
     line = 8 * gaussian(48, 30) * spot(50, 60)
     assert flux(prepared(NOISE + line + 4 * spot(50, 60), ALL).measured.read(WHOLE), line) == pytest.approx(1, abs=0.12)
+
+
+def test_no_h_i_line_fills_thousands_of_km_s(prepared, tmp_path):
+    humps = 5 * spot(50, 60) * np.sin(Z / 10) ** 2
+    cube = with_axis(tmp_path / "hi.fits", NOISE + humps, CDELT3=200e3)
+    assert significance(prepared(cube, ALL).measured.read(WHOLE) - NOISE) < 4.5 < significance(humps) / 2
 
 
 def clouds(fwhm):

@@ -1,6 +1,7 @@
 """The continuum in one spectrum: the slopes, standing waves and steps that are significant, under any lines."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 lazy from scipy import ndimage
@@ -8,8 +9,8 @@ lazy from scipy import ndimage
 from daskfind.prepare.flaws.spectra import gaussians
 from daskfind.prepare.noise.statistics import estimate
 
-GAINS = frozendict(polynomial=7.0, wave=10.0, step=18.0)
-"""By how much a term of each kind must lower χ². A wave (two terms) or a step is the best of many, so must do more."""
+GAINS = frozendict(polynomial=7.0, wave=10.0, step=18.0, line=30.0)
+"""By how much a term of each kind must lower χ². A wave (two terms), a step or a line is the best of many."""
 MAX_DEGREE, MAX_TERMS, SMOOTH_WAVES = 6, 96, 2
 SHORTEST_STEP = 1 / 64
 """As a share of the band. A pair of closer steps is a line."""
@@ -25,11 +26,13 @@ FOREST_SHARE, FOREST_GAPS = 0.15, 3
 """In a forest of lines this share of the channels is bright, and as much is empty, in at least this many gaps."""
 ROUGH_TERMS, SWINGS = 10, 3.0
 """A continuum of this many terms is rough, and a wide line on it must be this many times its rms."""
+LINE_BINS, WIDEST_RIVAL = 128, 0.2
+"""Gaussians that compete with the terms are drawn in this many bins, and fill no more than this share of the band."""
 HOLD = 0.1
 """Channels with a line hold a straight line between their neighbours with this weight, so that no term runs away."""
 
 
-def fit_baseline(spectrum: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_baseline(spectrum: np.ndarray, weights: np.ndarray, widest: float) -> tuple[np.ndarray, np.ndarray]:
     """The continuum of a spectrum, and which channels hold a line.
 
     Parameters
@@ -38,18 +41,24 @@ def fit_baseline(spectrum: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
         Of shape (channels,), without blanks.
     weights : ndarray
         Each channel's share of χ² for a residual of 1. It allows for correlated channels, and is 0 in blank ones.
+    widest : float
+        The FWHM of the widest line, as a share of the band.
     """
     channels, roots = np.flatnonzero(weights), np.sqrt(weights)
-    broad = _broad_line(spectrum, weights)
+    broad = _broad_line(spectrum, weights, widest)
     spectrum = spectrum - broad
     filled = np.interp(np.arange(len(spectrum)), channels, spectrum[channels])
     model = ndimage.median_filter(filled, max(len(filled) // 3, 3) | 1, mode="reflect")
     # Steps can copy any line, so lines are those that stand out from the scatter about a smooth fit.
     for waves in (SMOOTH_WAVES, SMOOTH_WAVES, MAX_TERMS):
         lines = _lines((spectrum - model) * roots, weights > 0)
-        model, terms = _fit_terms(spectrum, weights, lines, 0 if broad.any() else waves)
+        model, terms, cost, _ = _fit_terms(spectrum, weights, lines, 0 if broad.any() else waves)
     if terms >= ROUGH_TERMS and (lines != (real := _beyond_swings(spectrum, model, lines))).any():
-        lines, model = real, _fit_terms(spectrum, weights, real, MAX_TERMS)[0]
+        lines, (model, _, cost, _) = real, _fit_terms(spectrum, weights, real, MAX_TERMS)
+    if terms > 2:  # waves and steps may have copied a line, which one Gaussian then does at less cost
+        other = _fit_terms(spectrum, weights, lines, MAX_TERMS, gaussians(LINE_BINS, min(widest, WIDEST_RIVAL), 0.03))
+        if other.cost < cost and other.line.any():
+            model, broad = other.model, np.abs(other.line)
     return model, lines | (broad > 0.1 * broad.max())
 
 
@@ -64,7 +73,7 @@ def is_forest(spectrum: np.ndarray, weights: np.ndarray) -> bool:
     return clear and empty.mean() > FOREST_SHARE and ndimage.label(ndimage.binary_closing(empty))[1] >= FOREST_GAPS
 
 
-def _broad_line(spectrum: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _broad_line(spectrum: np.ndarray, weights: np.ndarray, widest: float) -> np.ndarray:
     """A broad Gaussian on a straight, positive continuum, if that is what the spectrum is; else zeros."""
     count, bins = len(spectrum), min(len(spectrum), 64)
     edges = np.arange(bins) * count // bins
@@ -73,12 +82,12 @@ def _broad_line(spectrum: np.ndarray, weights: np.ndarray) -> np.ndarray:
     places = (np.arange(bins) + 0.5) / bins
     straight = np.linalg.qr(np.array([roots, roots * places]).T)[0]
     left = scores - straight @ (straight.T @ scores)
-    shapes = gaussians(bins) * roots
+    shapes = gaussians(bins, widest) * roots
     shapes -= shapes @ straight @ straight.T
     norms = np.sum(shapes**2, axis=1) + 1e-30
     heights = shapes @ left / norms
     best = np.argmax(heights * np.abs(heights) * norms)
-    gain, line = heights[best] ** 2 * norms[best], heights[best] * gaussians(bins)[best]
+    gain, line = heights[best] ** 2 * norms[best], heights[best] * gaussians(bins, widest)[best]
     misfit = left @ left - gain
     if heights[best] <= 0 or gain < BROAD_GAIN or misfit > bins + 3 * math.sqrt(2 * bins) + 0.05 * gain:
         return np.zeros(count)
@@ -111,11 +120,22 @@ def _beyond_swings(spectrum: np.ndarray, model: np.ndarray, lines: np.ndarray) -
     return lines
 
 
-def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, waves: int) -> tuple[np.ndarray, int]:
+class _Baseline(NamedTuple):
+    """A continuum, its number of terms, its χ² plus their `GAINS`, and the line that was fitted with it."""
+
+    model: np.ndarray
+    terms: int
+    cost: float
+    line: np.ndarray
+
+
+def _fit_terms(
+    spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, waves: int, shapes: np.ndarray | None = None
+) -> _Baseline:
     """Least squares outside the lines, with the term that gains most added in turn until none gains enough.
 
     With no `waves` the fit is a straight line, and only with more than `SMOOTH_WAVES` does it have steps.
-    The second result is the number of terms.
+    One of the `shapes`, which are rows of `LINE_BINS`, may be taken for a line.
     """
     count, free = len(spectrum), np.flatnonzero(weights * ~lines)
     slope = np.polynomial.Polynomial.fit(free, spectrum[free], 1)(np.arange(count))
@@ -130,17 +150,20 @@ def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, wav
     def fitted(steps: list[int]) -> _Fit:
         return _Fit(held * roots, roots, np.vstack([*smooth, _steps(steps, count)]))
 
-    fit, degree = fitted(steps), 0
+    fit, degree, cost = fitted(steps), 0, 0.0
+    line: np.ndarray = np.zeros((1, count))
     for _ in range(2):
         while len(fit.basis) < min(MAX_TERMS, len(free) / 3):
             trials = [("polynomial", polynomials[degree + 1 : degree + 1 + more]) for more in (1, 2)]
             trials += [("wave", fit.best_wave())] if waves else []
             trials += [("step", _steps(fit.best_step(steps), count))] if stepped else []
+            trials += [("line", fit.best_shape(shapes))] if shapes is not None and not line.any() else []
             profits = [fit.gain(terms) - GAINS[kind] * len(terms) for kind, terms in trials]
             if max(profits) <= 0:
                 break
             kind, terms = trials[np.argmax(profits)]
             fit.add(terms)
+            cost, line = cost + GAINS[kind] * len(terms), terms if kind == "line" else line
             if kind == "step":
                 steps.append(int(terms.argmax()))
             else:
@@ -149,7 +172,10 @@ def _fit_terms(spectrum: np.ndarray, weights: np.ndarray, lines: np.ndarray, wav
         for _ in range(len(steps)):  # the early steps were placed before the rest was known
             steps = steps[1:] + fitted(steps[1:]).best_step(steps[1:])
         fit = fitted(steps)
-    return held - fit.left / roots, len(fit.basis)
+    if line.any():
+        terms = np.vstack([*smooth, _steps(steps, count)])
+        line = line * np.linalg.lstsq((terms * roots).T, held * roots)[0][(terms == line).all(1).argmax()]
+    return _Baseline(held - fit.left / roots - line[0], len(fit.basis), cost + fit.left @ fit.left, line[0])
 
 
 def _steps(channels: list[int], count: int) -> np.ndarray:
@@ -182,6 +208,16 @@ class _Fit:
         cycles = (padding + power[padding:].argmax()) / padding
         phase = 2 * np.pi * cycles * np.arange(count) / count
         return np.array([np.cos(phase), np.sin(phase)])
+
+    def best_shape(self, shapes: np.ndarray) -> np.ndarray:
+        """Of some binned spectra, the one that gains most, in channels."""
+        count, bins = len(self.left), shapes.shape[1]
+        place = ((np.arange(count) + 0.5) * bins / count).astype(int)
+        left, norms, *basis = (
+            np.bincount(place, row * self.roots, bins) for row in (self.left, self.roots, *self.basis)
+        )
+        new = shapes**2 @ norms - np.sum((shapes @ np.transpose(basis)) ** 2, axis=1)
+        return shapes[np.argmax((shapes @ left) ** 2 / np.maximum(new, 1e-6 * norms.sum()))][None, place]
 
     def best_step(self, others: list[int]) -> list[int]:
         """The channel at which a step gains most, if there is room for one between the others."""

@@ -9,14 +9,17 @@ lazy from scipy import ndimage
 
 from daskfind.prepare.flaws import spectra
 from daskfind.prepare.flaws.images import enlarged, pooled, relative_noise, sample_stride, scatter, smoothed, zeroed
+from daskfind.prepare.flaws.layout import Layout
 from daskfind.prepare.noise.statistics import correlated_noise, estimate, measure_rows
 
 SCALES = 1, 3
 """Peaks are looked for under Gaussians of this many beams."""
 GAP_LOSS = 1.3
-"""With a third of the band left out, a peak may fall this far below the threshold."""
+"""With a line's width of the band left out, a peak may fall this far below the threshold."""
 COMPACT = 0.3
 """Two beams from a compact source, less than this share of its peak is left."""
+MOST_LINES = 1.5
+"""The lines of one spectrum fill no more than this many times the widest line's bins, and two bins at their ends."""
 LINE_SNR = 3.5
 """A bin holds a line where it stands out by this much."""
 MAX_EXCESS, EXCESS_ERROR = 2.5, 0.1
@@ -51,6 +54,8 @@ class Smoothed:
         was fitted to few channels leaves that everywhere, and a peak must stand out from it.
     beam : float
         The beam's FWHM in the tile's pixels.
+    widest : float
+        The widest line's share of the band.
     """
 
     gain: np.ndarray
@@ -58,13 +63,14 @@ class Smoothed:
     errors: dict[int, np.ndarray]
     excess: dict[int, float]
     beam: float
+    widest: float
 
     @classmethod
-    def of(cls, bins: np.ndarray, beam: float) -> Smoothed:
+    def of(cls, bins: np.ndarray, layout: Layout) -> Smoothed:
         """Smooth bins of shape (bins, ny, nx), and measure their noise from what differs between them."""
-        stride = sample_stride(bins.shape[1:])
+        stride, beam = sample_stride(bins.shape[1:]), layout.beam / layout.step
         gain = relative_noise(bins / scatter(_without_trend(bins[:, ::stride, ::stride])), beam)
-        tile, even = cls(gain, {}, {}, {}, beam), bins / gain
+        tile, even = cls(gain, {}, {}, {}, beam, layout.widest), bins / gain
         for scale in SCALES:
             tile.scores[scale] = smoothed(pooled(even, scale) if scale > 1 else even, beam)
             stride = sample_stride(tile.scores[scale].shape[1:])
@@ -101,15 +107,16 @@ def _without_trend(bins: np.ndarray) -> np.ndarray:
 def is_continuum(around: np.ndarray, tile: Smoothed, scale: int, threshold: float) -> np.ndarray:
     """Which peaks are continuum, from spectra of shape (peaks, 9, bins): at each, and at eight places on a ring."""
     centre, errors = around[:, 0], tile.errors[scale]
-    found = spectra.significance(centre, errors * tile.excess[scale], gap=False) > threshold
-    found &= spectra.significance(centre, errors * tile.excess[scale], gap=True) > threshold - GAP_LOSS
+    found = spectra.significance(centre, errors * tile.excess[scale]) > threshold
+    found &= spectra.significance(centre, errors * tile.excess[scale], tile.widest) > threshold - GAP_LOSS
     centre, ring = centre[found], around[found, 1:]
     # A cloud may fill the band too, but it is positive, extended and has a spectrum of its own.
     weighted = centre / errors**2
     extended = np.median(np.einsum("prb,pb->pr", ring, weighted), axis=1) > COMPACT * np.sum(centre * weighted, axis=1)
     positive = np.sum(np.minimum(centre / errors + 1, 0) ** 2, axis=1) < 0.02 * np.sum(centre * weighted, axis=1)
     cloud = extended & positive & ~spectra.is_straight(centre, errors)
-    found[found] = ~cloud & ~spectra.is_line(centre, errors)
+    few = np.sum(np.abs(centre) > 2 * errors, axis=1) <= MOST_LINES * tile.widest * len(errors) + 2
+    found[found] = ~(few & (cloud | spectra.is_line(centre, errors, tile.widest)))
     return found
 
 
@@ -129,11 +136,13 @@ def find_peaks(tile: Smoothed, threshold: float) -> tuple[list[Peak], np.ndarray
             continue
         rows = scores.reshape(len(scores), -1).T
         snr = np.sqrt(np.square(rows) @ errors**-2).reshape(scores.shape[1:])
-        sigmas = spectra.significance(rows, errors * tile.excess[scale], gap=False).reshape(snr.shape)
+        sigmas = spectra.significance(rows, errors * tile.excess[scale]).reshape(snr.shape)
         # Clipping flattens a strong peak, whose place the plain S/N then tells.
         height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(errors)) / 1.5, 0)
         size = 2 * math.ceil(tile.beam / 2) + 1
         y, x = np.nonzero((sigmas > threshold) & (height == ndimage.maximum_filter(height, size)))
+        if not len(y):
+            continue
         order = np.argsort(-snr[y, x], kind="stable")
         y, x = y[order], x[order]
         continuum = is_continuum(spectra_around(scores, y, x, tile.beam), tile, scale, threshold)

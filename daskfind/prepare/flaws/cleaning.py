@@ -13,13 +13,13 @@ from daskfind.io.cube import Cube
 from daskfind.prepare.flaws.baseline import fit_baseline, is_forest
 from daskfind.prepare.flaws.binned import Peak, Smoothed, find_peaks, is_continuum, line_voxels, spectra_around
 from daskfind.prepare.flaws.images import averaged, enlarged, pooled, smoothed, zeroed
-from daskfind.prepare.flaws.layout import Layout
+from daskfind.prepare.flaws.layout import LINE_SHARES, Layout
 from daskfind.prepare.noise.statistics import estimate
 from daskfind.prepare.steps import subtract_product
 
 LEAST_BINS = 12
 """With fewer bins or channels, nothing tells a continuum from a line."""
-LOW_THRESHOLD = 4.3
+LOW_THRESHOLD = 4.0
 """Where there is one residual there are fainter ones, and this many σ will do."""
 ROUNDS, MAX_SOURCES = 3, 1000
 WIDE_SOURCES = 12
@@ -51,14 +51,14 @@ class Tile:
 
     def __init__(self, cube: Cube, layout: Layout, window: Window, weights: np.ndarray) -> None:
         self.cube, self.window, self.weights, self.step, self.beam = cube, window, weights, layout.step, layout.beam
-        self.edges = layout.bin_edges
+        self.layout, self.edges = layout, layout.bin_edges
         self.bins = np.empty((len(self.edges) - 1, *window.shape[1:]), np.float32)
         for n in range(len(self.bins)):
             self.bins[n] = self._read_bin(n)
         self.used = np.isfinite(self.bins).any(axis=(1, 2))
         self.bins = self.bins if self.used.all() else self.bins[self.used]
         self.coarse = pooled(self.bins, self.step)
-        self.smooth = Smoothed.of(self.coarse, self.beam / self.step)
+        self.smooth = Smoothed.of(self.coarse, layout)
         self.found: list[Residual] = []
 
     def _read_bin(self, n: int) -> np.ndarray:
@@ -87,7 +87,7 @@ class Tile:
                     self._take_out(peak, lines, covered)
             if len(self.found) == before:
                 break
-            self.smooth = Smoothed.of(self.coarse, self.smooth.beam)
+            self.smooth = Smoothed.of(self.coarse, self.layout)
         return self.found
 
     def _place(self, peak: Peak) -> tuple[int, int]:
@@ -142,10 +142,10 @@ class Tile:
         seen, weights, noise = self._spectrum(peak)
         if np.count_nonzero(weights) < LEAST_BINS or not noise > 0:
             return
-        if is_forest(seen, weights):
+        if self.layout.widest == LINE_SHARES[1] and is_forest(seen, weights):
             covered[self._around(peak, 2)] = True
             return
-        spectrum, masked = fit_baseline(seen, weights)
+        spectrum, masked = fit_baseline(seen, weights, self.layout.widest)
         if np.sum(weights * ~masked * spectrum**2) < LOW_THRESHOLD**2:
             return
         spectrum /= np.abs(spectrum).max()

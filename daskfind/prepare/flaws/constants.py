@@ -6,8 +6,8 @@ import numpy as np
 
 from daskfind.core.jit import jit
 
-CHANCE_REPEATS = 8
-"""A block of float32 noise has fewer zeros than this, and fewer pixels that equal the next."""
+CHANCE_REPEATS = 4
+"""A sample of a block of float32 noise has fewer zeros, and pixels that equal the next, than this."""
 SHORTEST, LONGEST = 4, 64
 """Limits on the length of the run of equal pixels that makes a patch."""
 CHANCE_RUN = 1e-12
@@ -18,10 +18,10 @@ ROUNDED = 1e-3
 
 def find_constants(data: np.ndarray) -> np.ndarray:
     """The patches of one value in a block of shape (nz, ny, nx), as rows of z, y, and the first and the end of x."""
-    repeats, zeros = _count_repeats(data)
-    if max(repeats.sum(), zeros.sum()) < CHANCE_REPEATS or data.shape[2] < SHORTEST:
+    # Every fourth row, a different one from plane to plane, is enough to tell that there are none.
+    if data.shape[2] < SHORTEST or sum(_repeats(data[k::4, k::4]) for k in range(4)) < CHANCE_REPEATS:
         return np.empty((0, 4), np.int32)
-    planes = np.flatnonzero(repeats + zeros).tolist()
+    planes = [z for z, plane in enumerate(data) if _repeats(plane)]
     longest = min(LONGEST, data.shape[2])
     repeated, runs, fills = np.transpose([_describe_runs(data[z], longest // 2) for z in planes])
     # Planes without a repeat have as many runs as pixels.
@@ -33,18 +33,8 @@ def find_constants(data: np.ndarray) -> np.ndarray:
     return np.concatenate([_equal_runs(data[z], z, length, fill) for z, fill in zip(planes, fills, strict=True)])
 
 
-@jit
-def _count_repeats(data: np.ndarray) -> np.ndarray:
-    """For each plane, the pixels that equal the one before, and the zeros."""
-    counts = np.zeros((2, len(data)), np.int64)
-    for z in range(len(data)):
-        pixels, repeats, zeros = data[z].reshape(-1), np.int32(0), np.int32(0)
-        following = pixels[1:]
-        for i in range(len(following)):
-            repeats = np.int32(repeats + (following[i] == pixels[i]))
-            zeros = np.int32(zeros + (following[i] == 0))
-        counts[0, z], counts[1, z] = repeats, zeros
-    return counts
+def _repeats(rows: np.ndarray) -> int:
+    return int(np.count_nonzero(rows[..., 1:] == rows[..., :-1]) + np.count_nonzero(rows == 0))
 
 
 @jit

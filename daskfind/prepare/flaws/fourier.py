@@ -11,6 +11,8 @@ from daskfind.prepare.noise.statistics import estimate, measure
 
 CLIP = 3.0
 """Planes are clipped at this many times their scatter, so that no bright source rules them."""
+TAPER = 0.35
+"""The share of a side over which an image is tapered."""
 RING_CELLS, RING_GROWTH, RINGS = 24, 0.3, 24
 """A ring of like wavenumber holds at least this many cells. It grows with those inside it, up to 1/`RINGS` of all."""
 FLOOR, PATCH = 0.15, 12
@@ -18,6 +20,9 @@ FLOOR, PATCH = 0.15, 12
 cell is that in its square of `PATCH` cells."""
 POINT_POWER = 24.0
 """A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
+FINE_BEAMS, FINE_FLOOR = 3.0, 0.05
+"""A wave shorter than three beams harms a search little, and an array's noise is uneven there. Its power counts for
+less, down to a twentieth."""
 RAY_SIGMAS, RAY_CLIP = 6.0, 10.0
 """A ray stands out by this much from those at nearby angles, with no cell counting for more than `RAY_CLIP`."""
 LEAST_CYCLES = 1.2
@@ -28,6 +33,12 @@ def transformed(scores: np.ndarray) -> np.ndarray:
     """The Fourier transform of each plane of even noise, clipped and padded to a size that is quick."""
     limit = zeroed(CLIP * scatter(scores))
     return fft.rfft2(np.clip(zeroed(scores), -limit, limit), padded_shape(scores.shape[1:]))
+
+
+def taper(shape: tuple[int, ...], step: int = 1) -> np.ndarray:
+    """An image, pooled by `step`, that falls to zero at the edges, so that one wave leaks little into the next."""
+    sides = (np.minimum(np.arange(n) + 0.5, n - 0.5 - np.arange(n)) / n for n in (-(-size // step) for size in shape))
+    return np.outer(*(np.sin(np.pi / 2 * np.minimum(side / TAPER, 1)) for side in sides)).astype(np.float32)
 
 
 def padded_shape(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -58,6 +69,12 @@ def whitened(transforms: np.ndarray) -> np.ndarray:
     logs = pooled(np.log(np.where(some > 0, some, np.nan)).mean(0, keepdims=True), PATCH)[0]
     power /= enlarged(np.fmax(np.exp(logs + np.float32(np.euler_gamma)), 1), PATCH, power.shape[1:])
     return power
+
+
+@lru_cache(maxsize=8)
+def harm(shape: tuple[int, int], beam: float) -> np.ndarray:
+    """How much the power in each cell of a transform counts towards a stripe, from `FINE_FLOOR` to 1."""
+    return np.clip((FINE_BEAMS * beam * np.hypot(*wavenumbers(shape)) + 1e-9) ** -3, FINE_FLOOR, 1, dtype=np.float32)
 
 
 @lru_cache(maxsize=8)

@@ -43,30 +43,39 @@ def averaged(planes: np.ndarray, weights: np.ndarray, edges: np.ndarray, step: i
         Of shape (runs, ny / step, nx / step), rounded up. It is NaN where nothing has weight.
     """
     out = np.empty((len(edges) - 1, *(-(-n // step) for n in planes.shape[1:])), np.float32)
-    _average(planes, weights.astype(np.float32), edges, step, out)
+    work = np.empty((4, (out.shape[2] + 1) * step), np.float32)
+    _average(planes, weights.astype(np.float32), edges, step, work, out)
     return out
 
 
 @jit
-def _average(planes: np.ndarray, weights: np.ndarray, edges: np.ndarray, step: int, out: np.ndarray) -> None:
-    _, ny, nx = planes.shape
-    sums, norms = np.empty(out.shape[2] * step, np.float32), np.empty(out.shape[2] * step, np.float32)
+def _average(
+    planes: np.ndarray, weights: np.ndarray, edges: np.ndarray, step: int, work: np.ndarray, out: np.ndarray
+) -> None:
+    (_, ny, nx), zero = planes.shape, np.float32(0)
+    sums, norms, means, totals = work[0], work[1], work[2], work[3]
     for run in range(len(out)):
         for j in range(out.shape[1]):
-            sums[:], norms[:] = 0, 0
+            for x in range(len(sums)):
+                sums[x] = norms[x] = means[x] = totals[x] = zero
             for z in range(edges[run], edges[run + 1]):
                 weight = weights[z]
-                for y in range(j * step, min((j + 1) * step, ny)):
+                for y in range(j * step, 0 if weight == 0 else (j + 1) * step if (j + 1) * step < ny else ny):
                     row = planes[z, y]
                     for x in range(nx):
                         valid = row[x] == row[x]
-                        sums[x] += weight * row[x] if valid else np.float32(0)
-                        norms[x] += weight if valid else np.float32(0)
-            for i in range(np.uint64(out.shape[2])):
-                total = norm = np.float32(0)
-                for x in range(i * np.uint64(step), (i + np.uint64(1)) * np.uint64(step)):
-                    total, norm = total + sums[x], norm + norms[x]
-                out[run, j, i] = total / norm
+                        sums[x] += weight * row[x] if valid else zero
+                        norms[x] += weight if valid else zero
+            for shift in range(step):  # a running sum vectorises, though most of it is not used
+                later, weighing = sums[shift:], norms[shift:]
+                for x in range(nx):
+                    means[x] += later[x]
+                    totals[x] += weighing[x]
+            for x in range(nx):
+                means[x] /= totals[x]
+            result = out[run, j]
+            for i in range(len(result)):
+                result[i] = means[np.uint64(i * step)]
 
 
 def pooled(planes: np.ndarray, step: int) -> np.ndarray:
@@ -88,6 +97,20 @@ def zeroed(values: np.ndarray) -> np.ndarray:
 def sample_stride(shape: tuple[int, ...]) -> int:
     """The step along both axes of an image that leaves about `SAMPLE_PIXELS`."""
     return max(math.isqrt(math.prod(shape) // SAMPLE_PIXELS), 1)
+
+
+def sampled_rows(shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """Rows of an image, and a step along them, that leave about `SAMPLE_PIXELS`. Few rows take little to read."""
+    stride = sample_stride(shape)
+    along = max(stride // 2, min(stride, 2))
+    down = stride**2 // along
+    return np.arange(min(down, shape[0]) // 2, shape[0], down), along
+
+
+def sampled(planes: np.ndarray) -> np.ndarray:
+    """The `sampled_rows` of each plane."""
+    rows, stride = sampled_rows(planes.shape[1:])
+    return planes[:, rows, ::stride]
 
 
 def scatter(planes: np.ndarray) -> np.ndarray:

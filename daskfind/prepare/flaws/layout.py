@@ -1,17 +1,20 @@
-"""How the sweep cuts and bins a cube. The cube's shape and beam alone decide it."""
+"""How the sweep cuts and bins a cube. The cube's shape and header alone decide it."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from daskfind.core.window import Grid, Window
+from daskfind.core.constants import HI_HZ
+from daskfind.core.window import Grid
 from daskfind.io.cube import Cube
 
 TILE_WIDTH, TILE_PIXELS = 1024, 2**19
 BLOCK_VOXELS, BLOCK_CHANNELS = 2**24, 64
 BAND_BINS = 32
 """Continuum is looked for in this many bins along the band."""
+LINE_SHARES, WIDEST_HI_KMS = (0.15, 0.65), 900.0
+"""The FWHM of a line may be the second share of the band. H I is no wider than this, or than the first share."""
 STEP_BEAMS = 0.6
 """Pixels are averaged over this much of a beam, which loses almost nothing of the sky."""
 BEAMS_PER_GROUP_CHANNEL, MAX_GROUP = 40, 4
@@ -30,12 +33,15 @@ class Layout:
         The beam's FWHM in pixels.
     step, group : int
         The pixels along each side, and the channels, that are averaged for screening.
+    widest : float
+        The FWHM of the widest line that the cube may hold, as a share of the band.
     """
 
     blocks: Grid
     beam: float
     step: int
     group: int
+    widest: float
 
     @classmethod
     def of(cls, cube: Cube) -> Layout:
@@ -45,7 +51,9 @@ class Layout:
         group = round(math.sqrt(width * height) / beam / BEAMS_PER_GROUP_CHANNEL)
         group = max(min(group, MAX_GROUP, nz // BAND_BINS), 1)
         depth = group * _even(-(-nz // group), min(BLOCK_VOXELS // (width * height), BLOCK_CHANNELS) // group)
-        return cls(Grid(cube.shape, (depth, height, width)), beam, round(STEP_BEAMS * beam), group)
+        kms = cube.axes.channel_kms if is_hi(cube) and cube.axes.header.get("RESTFRQ") else None
+        widest = float(np.clip(WIDEST_HI_KMS / (kms * nz) if kms else 1, *LINE_SHARES))
+        return cls(Grid(cube.shape, (depth, height, width)), beam, round(STEP_BEAMS * beam), group, widest)
 
     @property
     def tiles(self) -> Grid:
@@ -70,9 +78,9 @@ def edges_of(count: int, size: int) -> np.ndarray:
     return np.append(np.arange(0, count, size), count)
 
 
-def sky_part(window: Window, within: Window) -> tuple[slice, ...]:
-    """The slices that cut a window's pixels from an image of another's."""
-    return window.within(within)[1:]
+def is_hi(cube: Cube) -> bool:
+    """Whether the cube is of H I, as one without a rest frequency is taken to be."""
+    return math.isclose(cube.axes.header.get("RESTFRQ") or HI_HZ, HI_HZ, rel_tol=1e-3)
 
 
 def _even(size: int, most: int) -> int:

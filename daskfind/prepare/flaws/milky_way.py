@@ -18,7 +18,7 @@ from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.flaws.images import averaged, blanks_allowed, relative_noise, scatter, smoothed, zeroed
 from daskfind.prepare.flaws.kinds import Flaw, channel_list, runs_of
-from daskfind.prepare.flaws.layout import BLOCK_VOXELS, Layout
+from daskfind.prepare.flaws.layout import BLOCK_VOXELS, Layout, is_hi
 from daskfind.prepare.flaws.mend import channel_statistics
 from daskfind.prepare.flaws.sweep import SPREAD_BEAMS, Swept
 
@@ -39,7 +39,7 @@ SEED, LONE_SEED, EDGE = 5.0, 30.0, 2.5
 def galactic_channels(cube: Cube) -> np.ndarray:
     """Which channels of an extragalactic H I cube lie at Galactic velocities; none in any other cube."""
     axes, none = cube.axes, np.zeros(cube.shape[0], bool)
-    if not math.isclose(axes.header.get("RESTFRQ") or HI_HZ, HI_HZ, rel_tol=1e-3):
+    if not is_hi(cube):
         return none
     values = axes.spectral(np.arange(cube.shape[0])).value
     if axes.spectral_name == "freq":

@@ -5,10 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskfind.core.jit import jit
-from daskfind.prepare.flaws.images import enlarged, mask_sources, pooled, relative_noise
+from daskfind.prepare.flaws.images import enlarged, mask_sources, pooled, relative_noise, sampled, scatter
+from daskfind.prepare.flaws.spikes import sharpness_noise
 
 LEAST_NEGATIVE = 0.3
 """Where a smaller share of a channel is negative, emission fills it, and no pattern is fitted there."""
+
+
+def channel_noise(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The noise of each channel's sharpness, which flaws hardly touch, and from that the channel's own.
+
+    The differences between channels give the ratio of the two. Both are NaN in a blank channel.
+    """
+    sharp = sharpness_noise(data)
+    scores = sampled(data) / sharp.astype(np.float32)[:, None, None]
+    ratios = scatter(scores[2:] - scores[:-2]).ravel() / np.sqrt(2) if len(data) > 2 else scatter(scores).ravel()
+    ratios = ratios[ratios > 0]
+    return sharp, sharp * (np.quantile(ratios, 0.25) if len(ratios) else np.nan)
 
 
 @dataclass(frozen=True)
@@ -39,11 +52,11 @@ class Scene:
     step: int
 
     @classmethod
-    def of(cls, data: np.ndarray, noise: np.ndarray, beam: float, step: int) -> Scene:
-        """Find the sources in a block, and how its noise changes across the sky. `noise` is NaN in blank channels."""
+    def of(cls, data: np.ndarray, beam: float, step: int) -> Scene:
+        """Find the sources in a block, and how its noise changes across the sky."""
         scores = pooled(data, step)
         filled = np.sum(scores < 0, axis=(1, 2)) < LEAST_NEGATIVE * np.isfinite(scores).sum(axis=(1, 2))
-        noise = np.where(filled, np.nan, noise)
+        noise = np.where(filled, np.nan, channel_noise(data)[1])
         scores /= noise.astype(np.float32)[:, None, None]
         sources = mask_sources(scores / relative_noise(scores, beam / step, careful=False), beam / step)
         scores[sources] = np.nan
@@ -53,8 +66,8 @@ class Scene:
         return cls(data, np.where(noise > 0, noise, np.inf), gain, np.ascontiguousarray(free), beam, step)
 
     def renewed(self) -> Scene:
-        """The scene with the sources that its data show now, after a pattern has been taken out."""
-        return Scene.of(self.data, np.where(np.isinf(self.noise), np.nan, self.noise), self.beam, self.step)
+        """The scene with the noise and the sources that its data show now, after a pattern has been taken out."""
+        return Scene.of(self.data, self.beam, self.step)
 
     def scores(self, *, masked: bool = True) -> np.ndarray:
         """The data over their noise, averaged over squares of `step` pixels; if `masked`, blank in the sources."""

@@ -1,6 +1,6 @@
 """Telling continuum from lines by their spectra, in the bins of the band.
 
-A line, however broad, is one hump that falls to zero. A continuum is there whichever third of the band is left out, and
+A line, however broad, is one hump that falls to zero. A continuum is there whichever part of the band is left out, and
 is no such hump. Spectra are rows of shape (bins,), and `errors` is the noise of each bin.
 """
 
@@ -15,8 +15,7 @@ TERMS = 1, 4, 12
 CLIP = 2.5
 """Bins are clipped at this S/N, so that no bright line counts for more than its width."""
 GAP = 1 / 3
-WIDEST_LINE = 0.65
-"""As a share of the band. The FWHM of a broad line lies inside the band."""
+"""No more than this share of the band is left out."""
 EMPTY, EMPTY_MIXED = (0.2, 2.7), (0.4, 5.0)
 """Lines of one sign leave this share of the band empty, with its ends joined, and reach this S/N in a fifth of the
 bins. Lines of both signs are rare, and must do more."""
@@ -28,12 +27,12 @@ MISFIT = 0.02
 """A shape fits if it leaves this share of the power, beside the noise."""
 
 
-def significance(spectra: np.ndarray, errors: np.ndarray, *, gap: bool) -> np.ndarray:
-    """How far each spectrum is from zero, as the σ of a Gaussian; with `gap`, wherever a third of it is left out."""
+def significance(spectra: np.ndarray, errors: np.ndarray, gap: float = 0) -> np.ndarray:
+    """How far each spectrum is from zero, as the σ of a Gaussian, wherever the share `gap` is left out."""
     scores, bins = np.clip(spectra / errors, -CLIP, CLIP).astype(np.float32), len(errors)
-    width = int(GAP * bins) * gap
+    width = int(min(gap, GAP) * bins)
     least = np.full(len(scores), np.inf, np.float32)
-    for first in range(bins - width + 1) if gap else [0]:
+    for first in range(bins - width + 1 if gap and len(scores) else 1):
         kept = np.r_[:first, first + width : bins]
         part = scores[:, kept] if gap else scores
         powers = np.square(part @ _orthonormal(errors, kept))
@@ -54,20 +53,21 @@ def _sigmas(chi2: np.ndarray, freedom: int) -> np.ndarray:
 
 
 @cache
-def gaussians(bins: int) -> np.ndarray:
-    """Broad lines of every width and place, with a peak of 1, as rows."""
+def gaussians(bins: int, widest: float, narrowest: float = 0.1) -> np.ndarray:
+    """Broad lines at every place and of every FWHM between two shares of the band, with a peak of 1, as rows."""
     places = (np.arange(bins) + 0.5) / bins
     lines = [
         np.exp(-0.5 * ((places - centre) * FWHM_PER_SIGMA / width) ** 2)
-        for width in np.geomspace(0.1, WIDEST_LINE, 20)
+        for width in np.geomspace(narrowest, widest, 20)
         for centre in np.linspace(0.6 * width, 1 - 0.6 * width, int(10 / width))
     ]
     return np.array(lines)
 
 
-def is_line(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def is_line(spectra: np.ndarray, errors: np.ndarray, widest: float) -> np.ndarray:
     """Whether each spectrum is better seen as lines than as a continuum."""
-    return _is_hump(spectra / errors, errors) | (_has_empty_part(spectra, errors) & ~is_straight(spectra, errors))
+    apart = _has_empty_part(spectra, errors) & ~is_straight(spectra, errors)
+    return apart | _is_hump(spectra / errors, errors, widest)
 
 
 def is_straight(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -90,8 +90,8 @@ def _fits(misfit: np.ndarray, total: np.ndarray, bins: int) -> np.ndarray:
     return misfit < bins + 3 * (2 * bins) ** 0.5 + MISFIT * total
 
 
-def _is_hump(scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    lines = gaussians(len(errors)) / errors
+def _is_hump(scores: np.ndarray, errors: np.ndarray, widest: float) -> np.ndarray:
+    lines = gaussians(len(errors), widest) / errors
     power = np.max((scores @ lines.T) ** 2 / np.sum(lines**2, axis=1), axis=1)
     total = np.sum(scores**2, axis=1)
     hump = _fits(total - power, total, len(errors)) & (power > _straight_power(scores, errors))

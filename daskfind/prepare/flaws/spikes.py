@@ -7,7 +7,7 @@ sharp in the same sense as the peak. Those of a spike are sharp in the opposite 
 import numpy as np
 
 from daskfind.core.jit import jit
-from daskfind.prepare.flaws.images import averaged, sample_stride
+from daskfind.prepare.flaws.images import averaged, inverse_variance, sampled_rows
 from daskfind.prepare.flaws.layout import edges_of
 from daskfind.prepare.noise.statistics import measure_rows
 
@@ -24,25 +24,28 @@ CLUSTER, CLUSTER_BEAM = -0.2, 3.5
 LEAST_BEAM = 1.9
 """In a beam of fewer pixels, a point source is itself a spike."""
 PERSISTENT_CHANNELS = 16
-"""A faint hot pixel is looked for in the mean of this many channels."""
+"""A faint hot pixel is looked for in runs of this many channels, in the mean of every second one.
+A pixel that is a spike in most of a run is hot in all of it."""
+BATCH, MOST_DOUBTFUL = 2**12, 2**18
+"""Sharp voxels are examined this many at a time, up to this many in a block."""
 
 
 def sharpness_noise(data: np.ndarray) -> np.ndarray:
     """The robust rms of the sharpness in each plane of a block; NaN where it has none."""
-    stride = sample_stride(data.shape[1:])
-    noise = measure_rows(_sampled_sharpness(data, stride), "mad")[0]
+    rows, stride = sampled_rows(data.shape[1:])
+    noise = measure_rows(_sampled_sharpness(data, rows, stride), "mad")[0]
     return np.where(noise > 0, noise, np.nan)
 
 
-def mend_spikes(data: np.ndarray, noise: np.ndarray, weights: np.ndarray, beam: float) -> np.ndarray:
+def mend_spikes(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
     """Replace each spike in a block by the mean of its neighbours.
 
     Parameters
     ----------
     data : ndarray
         Of shape (nz, ny, nx). It is changed in place.
-    noise, weights : ndarray
-        Each channel's `sharpness_noise`, and its weight in a mean.
+    noise : ndarray
+        Each channel's `sharpness_noise`.
     beam : float
         The least FWHM of the beam, in pixels.
 
@@ -51,114 +54,118 @@ def mend_spikes(data: np.ndarray, noise: np.ndarray, weights: np.ndarray, beam: 
     ndarray
         The spikes, as rows of z, y and x.
     """
-    found, beam = [np.empty((0, 3), np.int32)], float(beam)
+    found = [np.empty((0, 3), np.int32)]
     for _ in range(3):  # a strong spike hides a weaker one beside it
         if not len(spikes := _find(data, noise, beam)):
             break
         _replace(data, spikes)
         found.append(spikes)
-    edges = edges_of(len(data), PERSISTENT_CHANNELS)
-    means = averaged(data, weights, edges, 1)
-    hot = [(z, y, x) for run, y, x in _find(means, sharpness_noise(means), beam) for z in range(*edges[run : run + 2])]
-    spikes = np.array([voxel for voxel in hot if np.isfinite(data[voxel])], np.int32).reshape(-1, 3)
+    edges, weights = edges_of(len(data), PERSISTENT_CHANNELS), inverse_variance(noise)
+    means = averaged(data, weights * (np.arange(len(data)) % 2 == 0), edges, 1)
+    runs, counts = np.unique(np.concatenate(found) // (PERSISTENT_CHANNELS, 1, 1), axis=0, return_counts=True)
+    runs = np.concatenate([runs[counts > PERSISTENT_CHANNELS / 2], _find(means, sharpness_noise(means), beam)])
+    hot = [voxel for run, y, x in runs for voxel in _hot_voxels(data, weights, range(*edges[run : run + 2]), y, x)]
+    spikes = np.array(hot, np.int32).reshape(-1, 3)
     _replace(data, spikes)
     return np.unique(np.concatenate([*found, spikes]), axis=0)
 
 
+def _hot_voxels(data: np.ndarray, weights: np.ndarray, run: range, y: int, x: int) -> list[tuple[int, int, int]]:
+    """A pixel's voxels in a run of channels, unless an edge moves beside it, which makes their mean sharp."""
+    channels = [z for z in run if weights[z]]
+    valid = np.isfinite(data[channels, max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2])
+    return [(z, y, x) for z in channels] if (valid == valid[:1]).all() else []
+
+
+def _sampled_sharpness(data: np.ndarray, rows: np.ndarray, stride: int) -> np.ndarray:
+    if min(data.shape[1:]) < 3:
+        return np.full((len(data), 1), np.nan)
+    rows = rows.clip(1, data.shape[1] - 2)
+    middle, inner = data[:, rows], data[:, :, 1:-1:stride]
+    around = middle[..., :-2:stride] + middle[..., 2::stride] + inner[:, rows - 1] + inner[:, rows + 1]
+    return middle[..., 1:-1:stride] - around / 4
+
+
 def _replace(data: np.ndarray, spikes: np.ndarray) -> None:
-    z, y, x = spikes.T
-    data[z, y, x] = np.nan
-    data[z, y, x] = _neighbours_means(data, spikes)
+    data[*spikes.T] = np.nan
+    around = _squares(data, spikes, 1)
+    data[*spikes.T] = np.nansum(around, (1, 2)) / np.isfinite(around).sum((1, 2))
 
 
-@jit
-def _neighbours_means(data: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    means = np.empty(len(voxels), np.float32)
-    for i, (z, y, x) in enumerate(voxels):
-        means[i] = np.nanmean(data[z, max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2])
-    return means
+def _squares(data: np.ndarray, voxels: np.ndarray, reach: int) -> np.ndarray:
+    """The square around each voxel in its plane, blank beyond the edges."""
+    offsets = np.arange(-reach, reach + 1)
+    z, y, x = voxels.T[:, :, None, None]
+    y, x = y + offsets[:, None], x + offsets
+    rows, columns = y.clip(0, data.shape[1] - 1), x.clip(0, data.shape[2] - 1)
+    return np.where((rows == y) & (columns == x), data[z, rows, columns], np.nan).astype(float)
 
 
-@jit
-def _curvature(plane: np.ndarray, y: int, x: int, dy: int, dx: int) -> float:
-    """A pixel less the mean of its two neighbours along one axis; NaN if any is missing."""
-    if y < dy or x < dx or y + dy >= plane.shape[0] or x + dx >= plane.shape[1]:
-        return np.nan
-    return plane[y, x] - 0.5 * (plane[y - dy, x - dx] + plane[y + dy, x + dx])
+def _sharpness(squares: np.ndarray) -> np.ndarray:
+    """Of the inner pixels. Beside a blank, it is taken along the axis that has both neighbours."""
+    middle = squares[:, 1:-1, 1:-1]
+    down = middle - (squares[:, :-2, 1:-1] + squares[:, 2:, 1:-1]) / 2
+    across = middle - (squares[:, 1:-1, :-2] + squares[:, 1:-1, 2:]) / 2
+    return np.where(np.isnan(down), across, np.where(np.isnan(across), down, (down + across) / 2))
 
 
-@jit
-def _sharpness(plane: np.ndarray, y: int, x: int) -> float:
-    """Beside an edge or a blank, it is taken along the axis that has both neighbours."""
-    down, across = _curvature(plane, y, x, 1, 0), _curvature(plane, y, x, 0, 1)
-    return across if down != down else down if across != across else 0.5 * (down + across)
-
-
-@jit
-def _sampled_sharpness(data: np.ndarray, stride: int) -> np.ndarray:
-    out = np.empty(data[:, ::stride, ::stride].shape, np.float32)
-    for z, j, i in np.ndindex(out.shape):
-        out[z, j, i] = _sharpness(data[z], j * stride, i * stride)
-    return out
-
-
-@jit
 def _find(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
     """The spikes of a block, as rows of z, y and x."""
-    nz, ny, nx = data.shape
-    found = [(0, 0, 0)][:0]
-    doubtful = np.zeros(-(-nx // 8) * 8, np.uint8)
-    words = doubtful.view(np.uint64)
-    for z in range(nz):
-        plane, limit = data[z], np.float32(SIGNIFICANCE * noise[z])
-        for y in range(ny if limit > 0 else 0):
-            doubtful[:nx] = 1
-            if 0 < y < ny - 1:
-                _screen(plane[y - 1, 1:], plane[y], plane[y + 1, 1:], limit, doubtful[1 : nx - 1])
-            for word in range(len(words)):
-                for x in range(8 * word, 8 * word + 8 if words[word] else 0):
-                    if doubtful[x] and _is_spike(plane, y, x, limit, beam):
-                        found.append((z, y, x))
-    spikes = np.empty((len(found), 3), np.int32)
-    for i, voxel in enumerate(found):
-        spikes[i] = voxel
-    return spikes
+    places, sizes = np.empty(MOST_DOUBTFUL, np.int64), np.zeros(data.shape[2] + 16, np.float32)
+    blank = np.full(data.shape[2], np.nan, np.float32)
+    count = _screen(data, (SIGNIFICANCE * noise).astype(np.float32), blank, sizes, places)
+    voxels = np.transpose(np.unravel_index(places[:count], data.shape)).astype(np.int32)
+    batches = (part[_are_narrow(data, part, beam)] for part in np.split(voxels, range(BATCH, count, BATCH)))
+    return np.concatenate([part[_stand_out(data, part)] for part in batches]) if count else voxels
 
 
-@jit
-def _screen(above: np.ndarray, row: np.ndarray, below: np.ndarray, limit: np.float32, doubtful: np.ndarray) -> None:
-    """Mark the inner pixels of a row that are sharp, or that lie beside a blank."""
-    middle, right = row[1:], row[2:]
-    for x in range(len(doubtful)):
-        sharpness = middle[x] - np.float32(0.25) * (row[x] + right[x] + above[x] + below[x])
-        doubtful[x] = (not abs(sharpness) <= limit) & (middle[x] == middle[x])
+def _are_narrow(data: np.ndarray, voxels: np.ndarray, beam: float) -> np.ndarray:
+    squares = _squares(data, voxels, 2)
+    sharpness, y, x = _sharpness(squares), np.array([0, 2, 1, 1]), np.array([1, 1, 0, 2])
+    opposite = squares[:, 3 - y, 3 - x]
+    ratios = np.where(np.isnan(opposite), np.nan, sharpness[:, y, x] / sharpness[:, 1, 1, None])
+    count = np.isfinite(ratios).sum(1)
+    narrow = np.nansum(ratios, 1) < count * np.where(count <= 2, SINGLE_AT_EDGE, PAIR if beam >= PAIR_BEAM else SINGLE)
+    narrow |= (beam >= CLUSTER_BEAM) & (count > 2) & (ratios < CLUSTER).any(1)
+    return narrow & ~(np.abs(ratios) > 1.5).any(1)  # else that neighbour is the spike, or the source's peak
 
 
-@jit
-def _is_spike(plane: np.ndarray, y: int, x: int, limit: np.float32, beam: float) -> bool:
-    own = _sharpness(plane, y, x)
-    if not abs(own) > limit:
-        return False
-    total, least, count = 0.0, 1.0, 0
-    for dy, dx in ((1, 0), (0, 1)):
-        for side in (-1, 1):
-            ratio = _sharpness(plane, y + side * dy, x + side * dx) / own
-            if np.isfinite(ratio + _curvature(plane, y, x, dy, dx)):
-                if abs(ratio) > 1.5:  # that neighbour is the spike, or the source's peak
-                    return False
-                total, least, count = total + ratio, min(least, ratio), count + 1
-    most = SINGLE_AT_EDGE if count <= 2 else PAIR if beam >= PAIR_BEAM else SINGLE
-    narrow = total < most * count or (beam >= CLUSTER_BEAM and count > 2 and least < CLUSTER)
-    return narrow and abs(own) > SIGNIFICANCE * _rms_around(plane, y, x)
-
-
-@jit
-def _rms_around(plane: np.ndarray, y: int, x: int) -> float:
+def _stand_out(data: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     inner, outer = AROUND
-    squares, count = 0.0, 0
-    for dy in range(-outer, outer + 1):
-        for dx in range(-outer, outer + 1):
-            sharpness = _sharpness(plane, y + dy, x + dx)
-            if max(abs(dy), abs(dx)) >= inner and sharpness == sharpness:
-                squares, count = squares + sharpness**2, count + 1
-    return np.sqrt(squares / count)
+    squares = _sharpness(_squares(data, voxels, outer + 1)) ** 2
+    own = squares[:, outer, outer].copy()
+    squares[:, outer - inner + 1 : outer + inner, outer - inner + 1 : outer + inner] = np.nan
+    return own * np.isfinite(squares).sum((1, 2)) > SIGNIFICANCE**2 * np.nansum(squares, (1, 2))
+
+
+@jit
+def _screen(data: np.ndarray, limits: np.ndarray, blank: np.ndarray, sizes: np.ndarray, places: np.ndarray) -> int:
+    """List the voxels that are sharper than their plane's limit and than the rest of their row nearby, and count them.
+
+    `blank` is a row of NaN, and `sizes` a row of zeros with eight more at either end.
+    """
+    nz, ny, nx = data.shape
+    count, half, inner, own = 0, np.float32(0.5), sizes[9:], sizes[8:]
+    for z in range(nz):
+        limit = limits[z]
+        for y in range(ny if limit > 0 else 0):
+            row, above, below = data[z, y], data[z, y - 1] if y else blank, data[z, y + 1] if y + 1 < ny else blank
+            middle, right, over, under, sharp = row[1:], row[2:], above[1:], below[1:], np.int32(0)
+            for x in range(nx - 2):
+                down, across = middle[x] - half * (over[x] + under[x]), middle[x] - half * (row[x] + right[x])
+                size = abs(across if down != down else down if across != across else half * (down + across))
+                inner[x] = size if size == size else np.float32(0)
+                sharp = np.int32(sharp + (size > limit))
+            for x in range(0, nx, nx - 1):
+                size = abs(row[x] - half * (above[x] + below[x]))
+                own[x] = size if size == size else np.float32(0)
+                sharp = np.int32(sharp + (size > limit))
+            for x in range(nx if sharp else 0):
+                if own[x] > limit and count < len(places):
+                    around = np.float32(0)
+                    for k in range(6):
+                        around += sizes[np.uint64(x + k)] + sizes[np.uint64(x + 11 + k)]
+                    if own[x] > half * around:
+                        places[count] = (z * ny + y) * nx + x
+                        count += 1
+    return count

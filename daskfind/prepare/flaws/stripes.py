@@ -5,7 +5,7 @@ envelope `E` follows the noise of a mosaic and whatever else is significant.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ LEAST_EFFECT = 0.1
 """A stripe is left alone if its amplitude, added in quadrature over its channels, is under this much of the noise."""
 LEAST_AREA, LEAST_TROUGH = 0.3, 0.4
 """Unlike emission, a stripe shows in this share of the field, and its troughs go below zero by this share of it."""
+ENVELOPE_SIGMAS = 3.0
+"""An envelope is fitted if what a plane wave leaves in neighbouring cells is this significantly alike."""
 
 
 class Stripe(NamedTuple):
@@ -50,25 +52,39 @@ class Stripe(NamedTuple):
             subtract_product(data, amplitudes.real, real)
             subtract_product(data, -amplitudes.imag, imaginary)
 
+    def shift(self, scene: Scene, sign: int) -> None:
+        """Add it to the data of a whole block, with this sign."""
+        signed = self._replace(amplitudes=-sign * self.amplitudes)
+        signed.subtract(scene.data, scene.data.shape[1:], scene.beam, np.s_[:, :, :])
+
 
 def _phasors(wavenumber: np.ndarray, size: int) -> np.ndarray:
     return np.exp(2j * np.pi * np.multiply.outer(wavenumber, np.arange(size))).astype(np.complex64)
 
 
-def subtract_stripes(scene: Scene) -> Iterator[Stripe]:
-    """Fit the stripes of a block, strongest first, and take each out of its data."""
+def subtract_stripes(scene: Scene, earlier: Sequence[Stripe] = ()) -> Iterator[Stripe]:
+    """Fit the stripes of a block, strongest first, and take each out of its data.
+
+    The `earlier` ones are already out. Each is put back and fitted again, without the others in the way.
+    """
+    for old in earlier:
+        old.shift(scene, 1)
+        first, last = np.flatnonzero(old.amplitudes)[[0, -1]]
+        if new := _fit(scene, slice(first, last + 1), old.wavenumber, old.amplitudes):
+            new.shift(scene, -1)
+            yield new
     refused: list[tuple[int, int]] = []
-    for _ in range(MAX_STRIPES):
-        transforms = fourier.transformed(scene.scores())
+    for _ in range(MAX_STRIPES - len(earlier)):
+        transforms = fourier.transformed(scene.scores() * fourier.taper(scene.data.shape[1:], scene.step))
         while True:
-            power, channels, cell = _strongest(transforms, refused)
+            power, channels, cell = _strongest(transforms, scene.beam / scene.step, refused)
             if power < fourier.POINT_POWER or len(refused) == MAX_REFUSED:
                 return
             ky, kx = fourier.wavenumbers(transforms.shape[1:])
             if stripe := _fit(scene, channels, np.array([ky[cell[0], 0], kx[cell[1]]]) / scene.step):
                 break
             refused.append(cell)
-        stripe.subtract(scene.data, scene.data.shape[1:], scene.beam, np.s_[:, :, :])
+        stripe.shift(scene, -1)
         yield stripe
 
 
@@ -79,11 +95,13 @@ def are_parallel(stripes: list[Stripe]) -> bool:
     return bool(np.any(np.sum((np.abs(np.sin(np.angle(ratios))) < 0.05) & (np.abs(ratios) < 0.8), axis=1) >= 2))
 
 
-def _strongest(transforms: np.ndarray, refused: list[tuple[int, int]]) -> tuple[float, slice, tuple[int, int]]:
+def _strongest(
+    transforms: np.ndarray, beam: float, refused: list[tuple[int, int]]
+) -> tuple[float, slice, tuple[int, int]]:
     """The highest whitened power in any run of 1, 4, 16 or all channels; that run; and the cell."""
     best, width = (0.0, slice(0), (0, 0)), 1
     while True:
-        power = fourier.whitened(transforms)
+        power = fourier.whitened(transforms) * fourier.harm(transforms.shape[1:], beam)
         for row, column in refused:
             power[:, np.arange(row - 1, row + 2) % power.shape[1], max(column - 1, 0) : column + 2] = 0
         run, row, column = map(int, np.unravel_index(power.argmax(), power.shape))
@@ -95,18 +113,21 @@ def _strongest(transforms: np.ndarray, refused: list[tuple[int, int]]) -> tuple[
         width *= 4
 
 
-def _fit(scene: Scene, channels: slice, guess: np.ndarray) -> Stripe | None:
-    """The stripe near a wavenumber, which these channels show; None if the power there is not a stripe's."""
+def _fit(scene: Scene, channels: slice, guess: np.ndarray, known: np.ndarray | None = None) -> Stripe | None:
+    """The stripe near a wavenumber, which these channels show; None if the power there is not a stripe's.
+
+    Amplitudes that are `known` from an earlier fit give the phases with which the channels add up.
+    """
     shape, (ny, nx) = scene.data.shape[1:], scene.data.shape[1:]
     cell, everywhere = cell_size(shape, scene.beam), np.s_[:, :]
     trust = np.zeros(len(scene.data), complex)
-    trust[channels] = 1 / scene.noise[channels]
+    trust[channels] = (1 if known is None else np.conj(known[channels]) / np.abs(known).max()) / scene.noise[channels]
     image, _ = scene.combined(trust)
     gain = pooled(scene.gain[None], cell)[0].astype(np.complex64)
     stripe = Stripe(_peak(image, guess, scene.step), trust, gain)
     amplitudes, errors = _amplitudes(scene, stripe)
     chosen = _run(amplitudes, errors, channels)
-    for _ in range(3):
+    for _ in range(2):
         # Along its own amplitudes, the channels add up to one complex image of the stripe.
         trust = chosen * np.conj(amplitudes) / scene.noise**2
         image, weights = scene.combined(trust)
@@ -139,17 +160,24 @@ def _fit(scene: Scene, channels: slice, guess: np.ndarray) -> Stripe | None:
         left = (image - wave - np.conj(wave) * mirror / strength) * carrier
         change = [_significant(pooled(part[None], cell)[0], cover) for part in (left.real, left.imag)]
         stripe = stripe._replace(envelope=(stripe.envelope + gain * (change[0] + 1j * change[1])).astype(np.complex64))
-    return stripe._replace(amplitudes=(_amplitudes(scene, stripe)[0] * chosen).astype(np.complex64))
+    amplitudes = (_amplitudes(scene, stripe)[0] * chosen).astype(np.complex64)
+    return stripe._replace(amplitudes=amplitudes) if amplitudes.any() else None
 
 
 def _significant(sums: np.ndarray, cover: np.ndarray) -> np.ndarray:
-    """What is significant in a map of cells, of which the share `cover` was measured."""
-    known = cover > 0.1
-    scores = np.where(known, sums / np.sqrt(np.maximum(cover, 0.1)), np.nan)
-    noise = estimate(scores, "mad", "full")
-    return (
-        shrink(zeroed(scores) / np.sqrt(np.maximum(cover, 0.1)), known * cover / noise**2) if noise > 0 else 0 * cover
-    )
+    """A map of cells, of which the share `cover` was measured, as a plane and what else is significant in it.
+
+    The plane makes up for any error in the wavenumber.
+    """
+    known, roots = cover > 0.1, np.sqrt(np.maximum(cover, 0.1))
+    terms = np.array([np.ones(cover.shape), *np.indices(cover.shape)])
+    plane = np.tensordot(np.linalg.lstsq((terms * roots)[:, known].T, (sums / roots)[known])[0], terms, 1)
+    scores = zeroed(sums / roots - plane * roots) * known
+    noise = estimate(scores[known], "mad", "full") if known.any() else 0
+    shared = np.sum(scores[1:] * scores[:-1]) + np.sum(scores[:, 1:] * scores[:, :-1])
+    if not noise > 0 or shared < ENVELOPE_SIGMAS * math.sqrt(2 * known.sum()) * noise**2:
+        return plane
+    return plane + shrink(scores / roots, known * cover / noise**2)
 
 
 def _peak(image: np.ndarray, guess: np.ndarray, step: int) -> np.ndarray:
@@ -217,7 +245,7 @@ def _is_stripe(seen: np.ndarray, expected: np.ndarray, wavenumber: np.ndarray) -
 
     # What is left at like and longer wavelengths tells how much power emission may have at this one.
     shape = fourier.padded_shape(seen.shape)
-    wave, left = np.abs(fft.rfft2(np.array([expected, seen - expected]), shape)) ** 2
+    wave, left = np.abs(fft.rfft2(np.array([expected, seen - expected]) * fourier.taper(seen.shape), shape)) ** 2
     radii, radius = np.hypot(*fourier.wavenumbers(left.shape)), np.hypot(*wavenumber)
     ring = left[(radii > 0.5 * radius) & (radii < 1.2 * radius + 1 / min(shape))]
     count = max(len(ring) / 2, 1)  # the F distribution, for a quantile that is worth half its cells

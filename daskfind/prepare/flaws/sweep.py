@@ -4,7 +4,7 @@ Each task takes the flaws out of its block that one block can show, and stores t
 needed to find the others: statistics of each channel, and the block in coarse bins.
 """
 
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -14,19 +14,20 @@ from daskfind.core.scratch import scratch
 from daskfind.io.cube import Cube
 from daskfind.prepare.flaws import fourier, scans, spikes
 from daskfind.prepare.flaws.constants import find_constants
+from daskfind.prepare.flaws.divergence import find_divergence
 from daskfind.prepare.flaws.images import (
     averaged,
     blanks_allowed,
     inverse_variance,
     pooled,
     relative_noise,
-    sample_stride,
+    sampled,
     scatter,
     zeroed,
 )
 from daskfind.prepare.flaws.layout import Layout, edges_of
 from daskfind.prepare.flaws.levels import fit_levels
-from daskfind.prepare.flaws.scene import Scene
+from daskfind.prepare.flaws.scene import Scene, channel_noise
 from daskfind.prepare.flaws.stripes import Stripe, are_parallel, subtract_stripes
 from daskfind.prepare.noise.statistics import measure_rows
 
@@ -37,18 +38,28 @@ size of means over `SPREAD_BEAMS`, relative to the sharpness."""
 SPREAD_BEAMS = 2
 LEAST_BEAMS = 6
 """In a field of fewer beams across, a pattern cannot be told from a source."""
+SCREENED_GROUPS = 2
+"""In a wide field, patterns show in the mean of this many groups of channels."""
 SMOOTH_NOISE = 0.8
 """Noise whose sharpness is under this share of it has a beam of two pixels or more."""
+STRIPE, SCANS = ("wavenumbers", "amplitudes", "envelopes"), ("angles", "offsets")
+MODELS = ("constants",), ("diverged",), ("spikes", "values"), ("levels",), STRIPE, SCANS
+"""The arrays of `Swept` that make the model of each kind of flaw."""
 
 
-class Swept(TypedDict):
-    """What one block leaves. Places count from the block's corner."""
+class Swept(TypedDict, total=False):
+    """What one block leaves. Places count from the block's corner. Empty arrays are not stored."""
 
-    runs: np.ndarray
-    """Voxels to replace, as rows of z, y, and the first and the end of x, and their new `values`."""
+    models: np.ndarray
+    """Whether there is each of the `MODELS`."""
+    constants: np.ndarray
+    """With `diverged`, voxels to blank, as rows of z, y, and the first and the end of x."""
+    diverged: np.ndarray
+    spikes: np.ndarray
+    """Voxels, as rows of z, y and x, to replace by `values`."""
     values: np.ndarray
     levels: np.ndarray
-    """One for each channel, or none."""
+    """One for each channel."""
     wavenumbers: np.ndarray
     """With `amplitudes` and `envelopes`, a row for each `Stripe`."""
     amplitudes: np.ndarray
@@ -67,18 +78,18 @@ def sweep_block(cube: Cube, layout: Layout, flaws: Flaws, index: int) -> Swept:
     """Read a block, and fit and take out its flaws in turn."""
     window = layout.blocks[index]
     data = cube.read(window, scratch("block", window.shape))
-    runs = find_constants(data) if flaws.constants else np.empty((0, 4), np.int32)
-    values = np.full(len(runs), np.nan, np.float32)
-    replace_runs(data, runs, values, (0, 0, 0))
-
-    sharp = spikes.sharpness_noise(data)
-    noise, weights = _noise(data, sharp), inverse_variance(sharp)
+    constants = diverged = voxels = np.empty((0, 3), np.int32)
+    if flaws.constants and len(constants := find_constants(data)):
+        blank_runs(data, constants, (0, 0, 0))
+    sharp, noise = channel_noise(data)
+    if flaws.channels and len(diverged := find_divergence(data, noise, layout.beam)):
+        blank_runs(data, diverged, (0, 0, 0))
+        sharp, noise = channel_noise(data)
     if flaws.spikes and (beam := _least_beam(cube, sharp, noise)) >= spikes.LEAST_BEAM:
-        voxels = spikes.mend_spikes(data, sharp, weights, beam)
-        runs = np.concatenate([runs, np.column_stack([voxels, voxels[:, 2] + 1])])
-        values = np.concatenate([values, data[tuple(voxels.T)]])
+        voxels = spikes.mend_spikes(data, sharp, beam)
+    values = data[*voxels.T]
 
-    edges = edges_of(len(data), layout.group)
+    edges, weights = edges_of(len(data), layout.group), inverse_variance(sharp)
     groups = averaged(data, weights, edges, layout.step)
     levels = np.zeros(len(data), np.float32)
     if flaws.levels and fit_levels(groups, layout.beam / layout.step).any():
@@ -88,13 +99,16 @@ def sweep_block(cube: Cube, layout: Layout, flaws: Flaws, index: int) -> Swept:
     stripes: list[Stripe] = []
     lines: list[scans.Scans] = []
     if (flaws.stripes or flaws.scans) and _may_hold_patterns(groups, layout):
-        stripes, lines = _subtract_patterns(data, noise, layout, flaws)
-        groups = averaged(data, weights, edges, layout.step)
+        stripes, lines = _subtract_patterns(data, layout, flaws)
+        sharp = spikes.sharpness_noise(data)
+        groups = averaged(data, inverse_variance(sharp), edges, layout.step)
 
     absolute = np.add.reduceat(zeroed(sharp.astype(float) ** -2), edges[:-1])
     starts = np.unique(np.searchsorted(edges + window.start[0], layout.bin_edges).clip(max=len(groups)))
-    return {
-        "runs": runs,
+    found = {
+        "constants": constants,
+        "diverged": diverged,
+        "spikes": voxels,
         "values": values,
         "levels": levels if levels.any() else levels[:0],
         "wavenumbers": np.array([stripe.wavenumber for stripe in stripes]),
@@ -106,30 +120,19 @@ def sweep_block(cube: Cube, layout: Layout, flaws: Flaws, index: int) -> Swept:
         "bins": averaged(groups, absolute / (absolute.max() or 1), starts, 1),
         "weights": np.add.reduceat(absolute, starts[:-1]),
     }
+    found["models"] = np.array([len(found[names[0]]) > 0 for names in MODELS])
+    return cast(Swept, {name: array for name, array in found.items() if len(array)})
 
 
 @jit
-def replace_runs(data: np.ndarray, runs: np.ndarray, values: np.ndarray, corner: tuple) -> None:
-    """Give runs of voxels their values, in an array whose first voxel lies at `corner` of their block."""
+def blank_runs(data: np.ndarray, runs: np.ndarray, corner: tuple) -> None:
+    """Blank runs of voxels in an array whose first voxel lies at `corner` of their block."""
     nz, ny, nx = data.shape
     for i in range(len(runs)):
         z, y = runs[i, 0] - corner[0], runs[i, 1] - corner[1]
         if 0 <= z < nz and 0 <= y < ny:
             for x in range(max(runs[i, 2] - corner[2], 0), min(runs[i, 3] - corner[2], nx)):
-                data[z, y, x] = values[i]
-
-
-def _sample(data: np.ndarray) -> np.ndarray:
-    stride = sample_stride(data.shape[1:])
-    return np.ascontiguousarray(data[:, ::stride, ::stride])
-
-
-def _noise(data: np.ndarray, sharp: np.ndarray) -> np.ndarray:
-    """Each channel's noise: its sharpness, which flaws hardly touch, scaled by the differences between channels."""
-    scores = _sample(data) / sharp.astype(np.float32)[:, None, None]
-    ratios = scatter(scores[2:] - scores[:-2]).ravel() / np.sqrt(2) if len(data) > 2 else scatter(scores).ravel()
-    ratios = ratios[ratios > 0]
-    return sharp * (np.quantile(ratios, 0.25) if len(ratios) else np.nan)
+                data[z, y, x] = np.nan
 
 
 def _least_beam(cube: Cube, sharp: np.ndarray, noise: np.ndarray) -> float:
@@ -144,26 +147,27 @@ def _may_hold_patterns(groups: np.ndarray, layout: Layout) -> bool:
     beam = layout.beam / layout.step
     if min(groups.shape[1:]) < LEAST_BEAMS * beam:
         return False
-    scores = groups / scatter(groups)
+    edges = edges_of(len(groups), SCREENED_GROUPS if layout.group > 2 else 1)
+    scores = averaged(groups, inverse_variance(scatter(groups).ravel()), edges, 1)
+    scores /= scatter(scores)
     transforms = fourier.transformed(scores / relative_noise(scores, beam, careful=False))
     power, summed = fourier.whitened(transforms), fourier.whitened(transforms.sum(0)[None])
-    return max(power.max(), summed.max()) > fourier.POINT_POWER or scans.direction(power, summed, beam) is not None
+    most = np.max(np.maximum(power.max(0), summed) * fourier.harm(power.shape[1:], beam))
+    return most > fourier.POINT_POWER or scans.direction(power, summed, beam) is not None
 
 
-def _subtract_patterns(
-    data: np.ndarray, noise: np.ndarray, layout: Layout, flaws: Flaws
-) -> tuple[list[Stripe], list[scans.Scans]]:
-    scene = Scene.of(data, noise, layout.beam, layout.step)
+def _subtract_patterns(data: np.ndarray, layout: Layout, flaws: Flaws) -> tuple[list[Stripe], list[scans.Scans]]:
+    scene = Scene.of(data, layout.beam, layout.step)
     stripes = list(subtract_stripes(scene)) if flaws.stripes else []
     scanned = flaws.scans and (are_parallel(stripes) or scans.scan_angle(scene) is not None)
-    if stripes:  # they hid the fainter sources, and may be a part of the scan lines, so they are fitted again
-        scene = scene.renewed()
+    if scanned:  # the stripes may be a part of the scan lines
+        scene = scene.renewed() if stripes else scene
         for stripe in stripes:
-            stripe._replace(amplitudes=-stripe.amplitudes).subtract(data, data.shape[1:], layout.beam, np.s_[:, :, :])
-    lines = list(scans.subtract_scans(scene)) if scanned else []
-    if stripes:
-        stripes = list(subtract_stripes(scene.renewed() if lines else scene))
-    return stripes, lines
+            stripe.shift(scene, 1)
+        lines = list(scans.subtract_scans(scene))
+        return list(subtract_stripes(scene.renewed())) if stripes else [], lines
+    # Stripes hide the fainter sources, so they are fitted again with those masked.
+    return list(subtract_stripes(scene.renewed(), stripes)) if stripes else [], []
 
 
 def _spread(groups: np.ndarray, weights: np.ndarray, layout: Layout) -> np.ndarray:
@@ -172,7 +176,7 @@ def _spread(groups: np.ndarray, weights: np.ndarray, layout: Layout) -> np.ndarr
 
 
 def _describe(data: np.ndarray, sharp: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    sample, channels = _sample(data), np.zeros(len(data), CHANNEL)
+    sample, channels = sampled(data), np.zeros(len(data), CHANNEL)
     channels["level"], channels["valid"] = measure_rows(sample, "median")
     channels["noise"], channels["negative"] = measure_rows(sample, "mad", "negative")
     channels["sharp"], channels["spread"] = sharp, spread
