@@ -1,6 +1,7 @@
 """Absorption as stages: find and measure the lines, then mark the negative candidates that they explain."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -175,18 +176,21 @@ def _join(found: list[Stored], beam: float, _: int) -> Arrays:
     rows = np.concatenate([part[np.lexsort((part["z"], part["x"], part["y"], -part["snr"]))] for part in parts])
     keep = np.ones(len(rows), bool)
     for n in range(len(rows)):
-        keep[n] = not (keep[:n] & _explains(rows[:n], rows["z"][n], rows["y"][n], rows["x"][n], beam)).any()
+        keep[n] = not (keep[:n] & _explains(rows[:n], [rows[axis][n] for axis in "zyx"], beam)).any()
     return {"lines": np.sort(rows[keep], order=["y", "x", "z"])}
 
 
-def _explains(lines: np.ndarray, z: np.ndarray, y: np.ndarray, x: np.ndarray, beam: float) -> np.ndarray:
-    return (np.hypot(lines["y"] - y, lines["x"] - x) <= beam) & (lines["z_min"] - 1 <= z) & (z <= lines["z_max"] + 1)
+def _explains(lines: np.ndarray, place: Sequence[np.ndarray], beam: float, reach: np.ndarray | int = 1) -> np.ndarray:
+    """Whether a place (z, y, x) is within a beam of a line, and within `reach` channels."""
+    z, y, x = place
+    along = (lines["z_min"] - reach <= z) & (z <= lines["z_max"] + reach)
+    return along & (np.hypot(lines["y"] - y, lines["x"] - x) <= beam)
 
 
 def _mark(candidates: Candidates, lines: Stored, cube: Cube, index: int) -> Arrays:
     rows = candidates[index]
-    _, z, y, x, _ = _peaks(rows, cube.shape)
+    _, *place, width = _peaks(rows, cube.shape)
     marked = np.zeros(len(rows), bool)
     for line in lines[0]["lines"]:
-        marked |= _explains(line, z, y, x, major_pixels(cube.axes))
+        marked |= _explains(line, place, major_pixels(cube.axes), width // 2 + 1)
     return {"candidates": structured(columns_of(rows) | {"absorption": marked & (rows["f_sum"] < 0)})}
