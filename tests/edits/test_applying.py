@@ -8,6 +8,8 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 from daskfind import DaskfindError, find, open_run, simulate
+from daskfind.core.mask import bounds
+from daskfind.core.window import Window
 from daskfind.edits import splitting
 from tests.helpers import QUIET, assert_same_results, blob, header, mask_of, noise, write_cube
 
@@ -85,7 +87,12 @@ def test_every_kind_of_edit(plain, edited):
 
     np.testing.assert_array_equal(after == after[LEFT], np.isin(before, [before[LEFT], before[RIGHT]]))
     fluxes = [source_at(plain, voxel)["f_sum"] for voxel in (LEFT, RIGHT)]
-    assert source_at(run, LEFT)["f_sum"] == pytest.approx(sum(fluxes), rel=1e-6)
+    merged, mask = source_at(run, LEFT), run.sources.mask
+    assert merged["f_sum"] == pytest.approx(sum(fluxes), abs=merged["err_f_sum"])
+    # It is measured again, in the wider aperture of a larger source.
+    aperture = mask.grown(Window.whole(SHAPE), mask.margin_z, mask.margin_of(bounds(merged))) == merged["id"]
+    voxels = run.cube.to_dask().compute()[aperture]
+    assert merged["f_sum"] == pytest.approx(voxels.sum(dtype=float) * 18500 / (np.pi / np.log(16) * 9), rel=1e-6)
 
     np.testing.assert_array_equal(np.isin(after, [after[voxel] for voxel in PAIR]), before == before[PAIR[0]])
     for voxel in PAIR:

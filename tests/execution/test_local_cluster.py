@@ -167,11 +167,10 @@ def test_a_worker_that_scratch_arrays_paused_goes_on(client, tmp_path):
 
 
 def test_a_worker_is_killed_while_it_stores_a_block(client, cube, expected, tmp_path):
-    before = client.run(os.getpid)
-    victim = next(iter(before))
-    client.run(kill_before, f"{tmp_path}/*/detect-*/[0-9]*", workers=[victim])
+    before = client.nthreads().keys()
+    client.run(kill_before, f"{tmp_path}/*/detect-*/[0-9]*", token=tmp_path / "killed")
     run = find(cube, tmp_path, block=(12, 28, 32), **DEEP)
-    assert victim not in client.nthreads()
+    assert len(before - client.nthreads().keys()) == 1
     assert_same_results(run, expected["deep"])
 
 

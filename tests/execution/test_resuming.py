@@ -61,7 +61,8 @@ def test_a_killed_run_resumes(cube, expected, tmp_path, name, points):
         with pytest.raises(DaskfindError, match="not finished"):
             open_run(tmp_path)
     assert_same_results(find(cube, tmp_path, threads=1, **CASES[name]), expected[name])
-    assert done.items() <= results(tmp_path).items()
+    # Nothing was done twice, and only what served the finished moment maps has been cleared away.
+    assert stages(dict(done.items() - results(tmp_path).items())) <= {"maps", "moments"} - stages(results(tmp_path))
     assert not list(tmp_path.rglob(".partial-*"))
 
 
