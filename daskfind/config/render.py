@@ -11,7 +11,8 @@ from daskfind.config.section import choices
 
 def as_toml(config: Config) -> str:
     """Every setting with its value and its meaning. An empty string is a setting that is not set."""
-    values, lines = config.flat(), []
+    values = config.flat()
+    lines = [f"preset = {_toml(config.preset)}  # for the settings that this file lacks, such as later ones", ""]
     for name, section in Config.sections().items():
         lines += [f"[{name}]  # {section.__doc__}"]
         for key, field in section.model_fields.items():

@@ -48,7 +48,17 @@ class Config(Section):
     def load(
         cls, preset: str | None = None, *, file: str | PathLike[str] | None = None, changes: Changes | None = None
     ) -> Config:
-        """A preset, changed by a TOML file, then by `changes` such as `{"detect.threshold": 4.5}`."""
+        """A preset, changed by a TOML file and then by single settings.
+
+        Parameters
+        ----------
+        preset : {"deep", "serra2012"}, optional
+            By default the one that the file names, or else "deep".
+        file : path, optional
+            TOML, as `daskfind settings` prints it.
+        changes : dict, optional
+            Such as ``{"detect.threshold": 4.5}``. `daskfind settings --markdown` gives the unit of each setting.
+        """
         written = _flattened(_read_toml(Path(file))) if file else {}
         named = written.pop("preset", DEFAULT_PRESET)
         name = str(preset or named).lower()
@@ -58,7 +68,13 @@ class Config(Section):
 
     @classmethod
     def choose(cls, preset: str | None, config: Config | str | PathLike[str] | None, changes: Changes | None) -> Config:
-        """The settings that the keywords `preset`, `config` and `settings` of a search stand for."""
+        """The settings that the keywords of a search stand for.
+
+        Parameters
+        ----------
+        preset, config, changes
+            As `preset`, `config` and `settings` of `daskfind.find`.
+        """
         if not isinstance(config, Config):
             return cls.load(preset, file=config, changes=changes)
         if preset is not None:
@@ -67,7 +83,13 @@ class Config(Section):
 
     @classmethod
     def plain(cls, changes: Changes) -> Config:
-        """Settings that do nothing but what `changes` ask for."""
+        """Settings that do nothing unasked: no flaw is removed, no noise scaled and no source segmented.
+
+        Parameters
+        ----------
+        changes : dict
+            What to ask for, by `section.key`.
+        """
         return cls._validated({**PLAIN, **_flattened(changes)})
 
     def files(self) -> list[Path]:
@@ -75,7 +97,13 @@ class Config(Section):
         return [value for _, section in self for _, value in section if isinstance(value, Path)]
 
     def updated(self, changes: Changes) -> Config:
-        """A copy with settings such as `{"select.reliability": 0.8}` changed."""
+        """A copy with some settings changed.
+
+        Parameters
+        ----------
+        changes : dict
+            Such as ``{"select.reliability": 0.8}``.
+        """
         return self._validated(self.flat() | _flattened(changes))
 
     def flat(self) -> dict[str, Any]:
@@ -83,14 +111,23 @@ class Config(Section):
         return _flattened(self.model_dump(mode="json"))
 
     def differences(self, other: Config) -> dict[str, Any]:
-        """The settings that have another value in `other`."""
+        """The settings that differ from another search's, by `section.key`, with the values that they have here.
+
+        Parameters
+        ----------
+        other : Config
+            The settings to compare with.
+        """
         theirs = other.flat()
         return {name: value for name, value in self.flat().items() if value != theirs[name]}
 
+    @property
+    def preset(self) -> str:
+        """The preset from which the fewest settings differ."""
+        return min(PRESETS, key=lambda name: len(self.differences(self.load(name))))
+
     def _repr_html_(self) -> str:
-        changes = {name: self.differences(self.load(name)) for name in PRESETS}
-        nearest = min(changes, key=lambda name: len(changes[name]))
-        return html_summary([("Preset", nearest), *changes[nearest].items()])
+        return html_summary([("Preset", self.preset), *self.differences(self.load(self.preset)).items()])
 
     @classmethod
     def _validated(cls, flat: Changes) -> Config:
@@ -151,7 +188,13 @@ class Config(Section):
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Changes from `section.key=value` strings. A value is TOML, or else plain text."""
+    """The changes that `--set` gives.
+
+    Parameters
+    ----------
+    assignments : iterable of str
+        Each is `section.key=value`. A value is TOML, or else plain text.
+    """
     changes = {}
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
