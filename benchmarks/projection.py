@@ -25,7 +25,11 @@ SIZES = GIB[1], GIB[4]
 
 
 def projection(bench: Bench) -> Rows:
-    """With n workers a search takes serial + parallel / n, so half the efficiency is gone at n = parallel / serial."""
+    """With n workers a search takes serial + parallel / n, so half the efficiency is gone at n = parallel / serial.
+
+    The last row is a lower bound. Whatever is one task at 4 GiB counts as serial and as growing with the cube, though
+    the candidates of a larger one come in many partitions and the sample of its noise grows more slowly.
+    """
     find(bench.cube(SMALL), bench.out())  # compiles and imports
     (small, _), (large, counts) = (_profile(bench.cube(shape), bench.out()) for shape in SIZES)
     least, most, whole = map(math.prod, (*SIZES, TERABYTE))
@@ -42,7 +46,7 @@ def projection(bench: Bench) -> Rows:
         "Projected time of the shared tasks": f"{parallel:,.0f} core-seconds",
         "Projected time of the single tasks and of writing the tables": f"{single:.0f} s",
         "Threads at half efficiency, by the scheduler alone": f"{parallel / scheduling:,.0f}",
-        "… and with the single tasks": f"{parallel / (scheduling + single):,.0f}",
+        "… and with the single tasks, at least": f"{parallel / (scheduling + single):,.0f}",
     }
     for case, value in rows.items():
         yield {"Projection for 6668 × 5851 × 5851 voxels": case, "Value": value}

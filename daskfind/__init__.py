@@ -14,7 +14,7 @@ lazy from daskfind.survey.injection import inject
 lazy from daskfind.survey.photometry import photometry
 lazy from daskfind.survey.stacking import stack
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Config",
     "DaskfindError",

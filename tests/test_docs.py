@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from astropy.table import Table
 
-from daskfind import find, simulate
+from daskfind import find, pipeline, simulate
+from tests.helpers import QUIET
 
 PAGES = [
     page for page in (Path(__file__).parents[1] / "docs").glob("*.md") if "```" in page.read_text(encoding="utf-8")
@@ -24,9 +25,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     if page.stem == "matching":
         Table(find("cube.fits", "out").catalogue["ra", "dec"]).write("galaxies.fits")
     examples, names = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S), {}
+    names["__name__"] = __name__
     assert examples
     for language, code in examples:
         if language == "sh":
             subprocess.run(["bash", "-ec", code], check=True)
         else:
             exec(code, names)
+    if page.stem == "architecture":
+        monkeypatch.setattr(pipeline, "STAGES", (*pipeline.STAGES, names["count_masked"]))
+        run = find("cube.fits", settings=QUIET)
+        assert f"{run.catalogue['n_pix'].sum()} voxels are in the mask" in run.summary()

@@ -138,7 +138,7 @@ class Select(Section):
     reliability: Fraction | None = None
     """Least reliability. Unset: 0.9, lowered towards 0.7 while under half a source and under 2% are expected false."""
     min_snr: NonNegativeFloat = 0.0
-    """Least integrated signal-to-noise ratio of the detection, before its mask is refined."""
+    """Least integrated signal-to-noise ratio of the detection, before it is segmented."""
     min_pixels: NonNegativeInt = 0
     """Least number of voxels."""
     negative: bool = False

@@ -49,7 +49,7 @@ class Tuning:
 
     @cached_property
     def selected(self) -> Table:
-        """The candidates that pass, as they were detected: neither refined nor measured."""
+        """The candidates that pass, as they were detected: neither segmented nor measured."""
         table = some_candidates(self.plan, self.rated, selector(self.rated, self.config.select))
         return table[[name for name in SHOWN if name in table.colnames]]
 

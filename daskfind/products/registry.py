@@ -62,12 +62,28 @@ def products(config: Config) -> list[Product]:
 
 
 def product_paths(folder: RunFolder, config: Config) -> list[Path]:
-    """The files and folders that a search with these settings writes."""
+    """The files and folders that a search writes.
+
+    Parameters
+    ----------
+    folder : RunFolder
+        Where they go, and the name that they start with.
+    config : Config
+        The settings of the search.
+    """
     return [folder.product(ending) for product in products(config) for ending in product.endings]
 
 
 def write_products(run: Run, *, replace: bool) -> None:
-    """Write the products that are missing. Each appears whole, and only with `replace` over a file that exists."""
+    """Write the products that are missing. Each appears whole or not at all.
+
+    Parameters
+    ----------
+    run : Run
+        A run that `find` has just computed.
+    replace : bool
+        Whether a product may take the place of a file that exists.
+    """
     if run.config.output.noise and run.config.scale.mode == "none":
         log.warning("output.noise writes nothing: the noise was not scaled")
     for product in products(run.config):

@@ -96,7 +96,19 @@ class Tiles:
     def open(
         cls, out: str | PathLike[str], name: str | None = None, *, memory: str | None = None, threads: int | None = None
     ) -> Tiles:
-        """The plan stored in `out`, with other `memory` or `threads` if they are given."""
+        """Open a stored plan.
+
+        Parameters
+        ----------
+        out : path
+            The folder for the results.
+        name : str, optional
+            The cube's name, where the folder holds the plans of several.
+        memory : str, optional
+            The budget of this process, such as "4GB", in place of the plan's.
+        threads : int, optional
+            In place of the plan's.
+        """
         folder = RunFolder.existing(Path(out).expanduser(), name)
         if (stored := folder.record().get("tiles")) is None:
             raise DaskfindError(f"{out} holds no plan of tiles: make one with `daskfind tiles plan`")
@@ -154,7 +166,13 @@ class Tiles:
         return sorted({index % self.count for index in _jobs_to_detection(self.plan.ready())[-1].stored.missing()})
 
     def merge(self, *, overwrite: bool = False) -> Run:
-        """Do whatever the tiles have left of the phases after detection, and move the products into place."""
+        """Do whatever the tiles have left of the phases after detection, and move the products into place.
+
+        Parameters
+        ----------
+        overwrite : bool
+            Replace the results of another search of this cube.
+        """
         if missing := self.missing():
             raise DaskfindError(f"{len(missing)} of {self.count} tiles are missing: {_ranges(missing)}")
         folder, record = self.folder, self.folder.record()
