@@ -64,16 +64,17 @@ def formats(bench: Bench, shape: tuple[int, int, int] = GIB[1], repeats: int = 2
         best = min(bench.run("find", cached(path), "--set", "output.name=run") for _ in range(repeats))
         return best, Table.read(bench.folder / "out" / "run_cat.xml")
 
+    usual, expected = search(plain)
+    copying = cost(*DASKFIND, "ingest", plain, bench.out() / "copy.zarr").seconds
     for name, (ending, write) in FORMATS.items():
         if write is _casa and not has_casacore:
             continue
         with atomic(path := bench.folder / ending) as partial:
             write(plain, partial)
-        (usual, expected), (ours, found) = search(plain), search(path)
+        ours, found = search(path)
         unpacking = 0.0
         if not open_cube(path).random_access:  # less start-up and writing, which are no decompression
-            unpacking = cost(*DASKFIND, "ingest", path, bench.out() / "copy.zarr").seconds
-            unpacking -= cost(*DASKFIND, "ingest", plain, bench.out() / "copy.zarr").seconds
+            unpacking = cost(*DASKFIND, "ingest", path, bench.out() / "copy.zarr").seconds - copying
         same = len(found) == len(expected) and all(
             np.allclose(found[column], expected[column], rtol=1e-6, atol=0) for column in ("ra", "dec", "freq", "f_sum")
         )

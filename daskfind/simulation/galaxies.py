@@ -25,9 +25,16 @@ GALAXY = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Galaxies:
-    """Rows of `GALAXY`, seen with a round beam of FWHM `beam` pixels and channels of `channel_kms`.
+    """Model galaxies that can be added to any window of a cube. Get them from `draw_galaxies`.
 
-    With a `template`, they are all copies of its clouds, and their inclination only narrows their line.
+    Attributes
+    ----------
+    rows : numpy.ndarray of `GALAXY`
+        Each galaxy's place, shape and flux.
+    beam, channel_kms : float
+        The FWHM of the round beam in pixels, and the width of a channel in km/s.
+    template : optional
+        Clouds of which all galaxies are copies. Their inclination then only narrows their line.
     """
 
     rows: np.ndarray
