@@ -26,7 +26,7 @@ CARDS = {
     "plain": {},
     "radio": VELOCITY | {"CTYPE3": "VRAD"},
     "optical": VELOCITY | {"CTYPE3": "VOPT"},
-    "miriad": VELOCITY | {"CTYPE3": "VOPT", "CELLSCAL": "1/F", "CRPIX3": 6.0},
+    "miriad": {"CELLSCAL": "1/F", "CRPIX3": 6.0},
     "ncp": {"CTYPE1": "RA---NCP", "CTYPE2": "DEC--NCP", "CRVAL2": -60.0, "RADESYS": "FK4", "EQUINOX": 1950.0},
     "galactic": {"CTYPE1": "GLON-TAN", "CTYPE2": "GLAT-TAN"},
     "turned": {"PC1_1": 0.8, "PC1_2": -0.6, "PC2_1": 0.6, "PC2_2": 0.8},

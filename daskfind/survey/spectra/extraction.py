@@ -17,6 +17,7 @@ from daskfind.core.constants import LIGHT_KMS
 from daskfind.core.errors import DaskfindError
 from daskfind.core.identity import fingerprint
 from daskfind.core.stored import Stored
+from daskfind.core.window import Window
 from daskfind.detect import Split
 from daskfind.execution.budget import Budget
 from daskfind.execution.scheduler import active_client
@@ -27,6 +28,7 @@ from daskfind.measure.distances import distances, jansky, mass_per_flux
 from daskfind.measure.line import Line
 from daskfind.pipeline import Plan
 from daskfind.prepare import Prepared
+from daskfind.prepare.steps import then
 from daskfind.survey.spectra.batch import Recipe, measure_batch
 from daskfind.survey.spectra.flags import TargetFlag
 from daskfind.survey.spectra.placing import in_batches, naming, place
@@ -131,13 +133,25 @@ def extracted(
         yield Extraction(rows, np.arange(-half, half + 1) * step, flux_unit, density_unit, is_hi, stored)
 
 
+@dataclass(frozen=True)
+class _KeepBlank:
+    """A step that blanks interpolated channels again. They have no noise of their own, so errors would be too small."""
+
+    judged: Stored
+
+    def __call__(self, data: np.ndarray, window: Window) -> None:
+        data[self.judged[0]["weight"][window.slices[0]] == 0] = np.nan
+
+
 def _measure_cube(plan: Plan, targets: Targets, recipe: Recipe) -> tuple[Stored, Cube] | None:
     """The results of the targets that lie in a cube, if any do, and the prepared cube."""
     settings = plan.config.physical
     if not len(place(targets, Line.of(plan.cube.axes, settings), plan.cube.shape, settings)):
         return None
     plan = plan.ready()
-    cube, work = plan[Prepared].measured, plan.work
+    cube, work, mended = plan[Prepared].measured, plan.work, plan[Prepared].mended
+    if mended and mended.weighing:
+        cube = then(cube, _KeepBlank(mended.weighing.judged))
     line = Line.of(cube.axes, settings)
     if not len(places := place(targets, line, cube.shape, settings)):  # `input.region` has cut them off
         return None
