@@ -228,6 +228,7 @@ def test_absorption_lines_and_removed_flaws_are_shown(report):
     assert report.painted("#pictures canvas") == [True] * 5
     spectrum = report.module("stamps", PICTURE, ["absorption", 0])["spectra"]["values"]
     assert min(spectrum) == pytest.approx(1000 * data[:, 25, 35].min(), rel=0.1)
+    assert report.page.locator("#reject").is_hidden()
     report.press("r").page.click("#show-overview")
     assert report.text("show-marks") == "Marks (0)"
     assert len(run.notes) > 1 and report.page.locator("#notes li").all_inner_texts()[: len(run.notes)] == run.notes

@@ -185,8 +185,9 @@ export function drawSlice(canvas, stamp, { table, row }, seeds) {
       ? [sky.arcsec / 60, "arcmin"]
       : [sky.arcsec, "arcsec"];
   const [first, last] = endsOf(stamp, 0);
+  const why = table.name === "absorption" ? "" : ": too faint for an angle";
   const plot = new Plot(canvas, {
-    title: angle < 0 ? "Slice along y: too faint for an angle" : `Slice at position angle ${degrees}°`,
+    title: angle < 0 ? `Slice along y${why}` : `Slice at position angle ${degrees}°`,
     ...{ xlabel: labelled("offset", name), ylabel: spectralLabel, bar },
     x: [(-length / 2) * scale, (length / 2) * scale],
     y: range([first, last].map(spectralAt)),

@@ -37,6 +37,7 @@ function showFacts() {
   const cell = (/** @type {string} */ name) => (entry && fields.get(name)?.cell(entry.row)) ?? null;
   const facts = Object.entries(FACTS)
     .filter(([name]) => cell(name) !== null && (name !== "rel" || run.counts.false !== null))
+    .filter(([name]) => name !== "peak_snr" || !fields.has("snr"))
     .map(([name, label]) => `${label} ${formatted(name, cell(name))} ${fields.get(name)?.unit}`);
   const flags = Object.entries(run.flags).filter(([bit]) => Number(cell("flag")) & Number(bit));
   const text = [...flags.map(([, meaning]) => meaning), ...facts].join(" · ");
