@@ -1,6 +1,6 @@
 """Candidates: the detections of either sign that pass the size cuts, in partitions that fit in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,7 +17,8 @@ from daskfind.detect import Finder, Kernel
 from daskfind.detect.steps import KERNEL_BITS, TAG_BITS
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
-from daskfind.merge.neighbours import echoes, line_boxes
+from daskfind.io.cube import Cube
+from daskfind.merge.neighbours import bright, echoes, line_boxes
 from daskfind.merge.seams import Merged
 
 PARTITION_ROWS = 200_000
@@ -47,24 +48,34 @@ class Candidates:
         return lazy_frame(self.__getitem__, self.stored.count, name="candidates")
 
 
-@stage(version=3, reads_results=True)
+@stage(version=4, reads_results=True)
 def list_candidates(work: Workspace, merged: Merged, finder: Finder, cuts: Filter) -> Candidates:
     """Describe each detection that passes the size cuts."""
     total = np.cumsum(merged.per_channel)
     if total[-1] > MAX_DETECTIONS:
         raise DaskfindError(f"{total[-1]:,} detections exceed the limit of {MAX_DETECTIONS:,}: raise the threshold")
     edges = [0, *(np.flatnonzero(np.diff(total // PARTITION_ROWS)) + 1).tolist(), len(total)]
-    task = partial(_partition, merged, finder, cuts, edges)
+    described, causes = partial(_described, merged, finder, cuts, edges), None
+    if finder.seeding and finder.has_peaks:
+        causes = work.declare("bright", partial(_bright, described, finder.cube), len(edges) - 1)
+    task = partial(_partition, described, finder.cube, causes)
     return Candidates(work.declare("candidates", task, len(edges) - 1), finder.kernels, finder.detect.threshold)
 
 
-def _partition(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], index: int) -> Arrays:
+def _described(merged: Merged, finder: Finder, cuts: Filter, edges: list[int], index: int) -> Columns:
     detections = merged.detections(edges[index], edges[index + 1])
-    columns = _describe(detections[_passes(detections, cuts)], finder)
-    if finder.seeding and finder.has_peaks:
-        columns["echo"] = echoes(
-            line_boxes(columns, finder.cube.shape, finder.cube.axes.beam_pixels), columns["peak_snr"]
-        )
+    return _describe(detections[_passes(detections, cuts)], finder)
+
+
+def _bright(described: Callable[[int], Columns], cube: Cube, index: int) -> Arrays:
+    return bright(line_boxes(columns := described(index), cube.shape, cube.axes.beam_pixels), columns["peak_snr"])
+
+
+def _partition(described: Callable[[int], Columns], cube: Cube, causes: Stored | None, index: int) -> Arrays:
+    columns = described(index)
+    if causes:
+        boxes = line_boxes(columns, cube.shape, cube.axes.beam_pixels)
+        columns["echo"] = echoes(boxes, columns["peak_snr"], {name: causes.gather(name) for name in ("boxes", "snr")})
     return {"candidates": structured(columns)}
 
 

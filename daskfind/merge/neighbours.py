@@ -19,8 +19,12 @@ def line_boxes(rows: Any, shape: Triple, beam: float, *, margin: Triple = (0, 0,
     return np.stack([np.minimum(low, peak - reach), np.maximum(high, peak + reach) + 1], axis=1)
 
 
-def echoes(boxes: np.ndarray, snr: np.ndarray) -> np.ndarray:
+def bright(boxes: np.ndarray, snr: np.ndarray) -> dict[str, np.ndarray]:
+    """The `boxes` and the `snr` of the peaks that can cause others."""
+    return {"boxes": boxes[snr >= BRIGHT_SNR], "snr": snr[snr >= BRIGHT_SNR]}
+
+
+def echoes(boxes: np.ndarray, snr: np.ndarray, causes: dict[str, np.ndarray]) -> np.ndarray:
     """Which boxes overlap that of a far brighter peak. They tell nothing of the noise, or of how common sources are."""
-    bright = np.flatnonzero(snr >= BRIGHT_SNR)
-    echo, cause = overlapping(boxes, boxes[bright]).T
-    return np.bincount(echo, snr[echo] < ECHO_SHARE * snr[bright[cause]], len(boxes)) > 0
+    echo, cause = overlapping(boxes, causes["boxes"]).T
+    return np.bincount(echo, snr[echo] < ECHO_SHARE * causes["snr"][cause], len(boxes)) > 0

@@ -12,7 +12,7 @@ from daskfind.core.constants import FWHM_PER_SIGMA
 from daskfind.core.mask import Mask, boxes_of, find_runs
 from daskfind.core.window import Window, triple
 from daskfind.detect.steps import Search
-from daskfind.merge import echoes, line_boxes
+from daskfind.merge import bright, echoes, line_boxes
 from daskfind.prepare.noise import estimate
 from daskfind.reliability import PeakRating
 from daskfind.segment.emission import Emission, Peak
@@ -23,6 +23,8 @@ SIDELOBE_BEAMS = 2.0
 """A source counts as beside a brighter one if their boxes, each grown by this, overlap."""
 BRIDGE_SNR = 2.5
 """Emission crosses blank channels where both sides show this much. Noise copied across would add up to a source."""
+ALIKE = 0.7
+"""A peak is compared with the peaks and troughs around it that have this share of its S/N, or more."""
 SOURCE = np.dtype(
     [(name, np.int64) for name in ("first", "peak_at", "kernel_z")]
     + [(name, np.float64) for name in ("peak_snr", "kernel_xy", "rel")]
@@ -85,6 +87,7 @@ class Segmenter:
         sources = self.described(peaks, places, boxes_of(runs := find_runs(owners, box)))
         sources["first"], detected = detections["first"][parents], np.array([peak in known for peak in peaks], bool)
         sources["rel"][detected] = detections["rel"][parents][detected]
+        sources["rel"][~detected] *= _unmatched(sources["peak_snr"], emission.troughs)[~detected]
         kept = own[parents] & (sources["rel"] >= self.rate.least)
         holders = np.zeros(len(detections), int)
         holders[list(known.values())] = list(map(owner, known))
@@ -107,7 +110,7 @@ class Segmenter:
         sources["peak_snr"], sources["peak_at"] = [peak.snr for peak in peaks], np.ravel_multi_index(places.T, shape)
         margin = math.ceil(SIDELOBE_BEAMS * self.beam)
         boxes = line_boxes(columns_of(sources) | columns_of(boxes), shape, self.beam, margin=(0, margin, margin))
-        sources["rel"] = self.rate(sources, echo=echoes(boxes, sources["peak_snr"]))
+        sources["rel"] = self.rate(sources, echo=echoes(boxes, snr := sources["peak_snr"], bright(boxes, snr)))
         return sources
 
     def trough_noise(self, window: Window, channel: int, channels: int) -> float:
@@ -127,6 +130,15 @@ class Segmenter:
             for n, (row, place) in enumerate(zip(detections, places, strict=True))
             if (place >= 0).all() and (place < window.shape).all()
         }
+
+
+def _unmatched(snr: np.ndarray, troughs: list[float]) -> np.ndarray:
+    """For each peak, the share of those like it that no trough mirrors, as those of an artefact do.
+
+    One trough may be an absorption line, and does not count.
+    """
+    peaks, mirrored = (np.sum(np.reshape(others, (-1, 1)) >= ALIKE * snr, axis=0) for others in (snr, troughs))
+    return np.clip(1 - (mirrored - 1) / np.maximum(peaks, 1), 0, 1)
 
 
 def _bridged(data: np.ndarray, beam: float) -> np.ndarray:

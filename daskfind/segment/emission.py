@@ -58,7 +58,7 @@ class Emission:
     """The parts of the emission in a cut-out.
 
     `labels` counts `parts` from 1, and is -1 in absorption. `brightness` is the smoothed cube that each was grown in.
-    Both last until the thread makes the next `Emission`.
+    Both last until the thread makes the next `Emission`. `troughs` lists the S/N of the negative peaks.
 
     Parameters
     ----------
@@ -79,12 +79,13 @@ class Emission:
         self.labels, self.brightness = scratch("parts", data.shape, np.int32), scratch("brightness", data.shape)
         self.residual[...], self.padded[:, :, data.shape[2] :], self.labels[...] = data, 0, 0
         self.parts: list[Part] = []
+        self.troughs: list[float] = []
         self.changed: list[Window] = []
 
     def take_all(self, known: Sequence[Peak], zones: Sequence[Window]) -> None:
         """Take the `known` peaks and those in the `zones` of all detections, the strongest first, until none is left."""
-        # A peak that is clear, or the strongest of all zones, is no echo of an unknown one, and needs no search first.
-        sure = min(CLEAR_SNR, max(known).snr if len(known) == len(zones) else np.inf)
+        # With every zone's peak known, one that is clear or the strongest is no echo, and needs no search first.
+        sure = min(CLEAR_SNR, max(known).snr) if len(known) == len(zones) else np.inf
         self.take_apart([peak for peak in known if peak.snr >= sure and self.stands(peak)])
         boxes = zones
         while boxes:
@@ -139,6 +140,8 @@ class Emission:
         inside = near | (inside > 0)
         if sign > 0:
             self.parts.append(Part(peak, self.noise(step, Window.voxel(place)).item(), step.number))
+        else:
+            self.troughs.append(-peak.snr)
         self.labels[box.slices][inside] = len(self.parts) if sign > 0 else -1
         self.brightness[box.slices][inside] = values[inside]
         self.residual[box.slices][inside] = 0

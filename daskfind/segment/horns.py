@@ -19,6 +19,8 @@ BENEFIT, PER_GAP, PER_BEAM = 2.75, 3.5, 1.5
 """A trough must reach `DEEP` times the fainter horn. It may fall short by the first many σ where two horns touch at one
 place. As chance pairs become likelier, it needs more for each of their joint width in the gap, for each beam between
 them, and for each factor e beyond the first between their fluxes. These part the horns from the pairs in our mocks."""
+SURE_SNR = 4.5
+"""A trough of this S/N is there beyond doubt."""
 
 
 def join_horns(
@@ -42,22 +44,24 @@ def join_horns(
     boxes = boxes_of(runs := find_runs(owners, Window.whole(owners.shape)))
     starts, ends = _ends(runs, boxes)
     beams = np.hypot(*(np.subtract.outer(ends[:, axis], starts[:, axis]) for axis in (1, 2))) / beam
-    apart = (boxes["z_max"][:, None] < boxes["z_min"] + LEAST_CHANNELS) & (ends[:, 0, None] < starts[:, 0])
     pairs = []
-    for a, b in np.argwhere(apart & (beams <= FURTHEST_BEAMS)).tolist():
-        last, first, depths = boxes["z_max"][a], boxes["z_min"][b], extents(boxes[[a, b]])[0]
-        tube = _tube(ends[a], starts[b], TROUGH_BEAMS * beam, owners.shape)
-        if not np.isin(owners[tuple(tube)], (0, a + 1, b + 1)).all():
+    for a, b in np.argwhere((ends[:, 0, None] < starts[:, 0]) & (beams <= FURTHEST_BEAMS)).tolist():
+        tube, depths = _tube(ends[a], starts[b], TROUGH_BEAMS * beam, owners.shape), extents(boxes[[a, b]])[0]
+        if not np.isin(holders := owners[tuple(tube)], (0, a + 1, b + 1)).all():
             continue
-        unequal = max(np.ptp(np.log(summits["moments"][[a, b], 0])) - 1, 0)
-        doubt = PER_GAP * max(first - last, 0) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
+        last, first = boxes["z_max"][a], boxes["z_min"][b]
+        if first < last:
+            first = last = np.clip((first + last) // 2, ends[a, 0], starts[b, 0])
         # The gap alone is where noise happens to be lowest, so each horn in turn lends it some channels.
-        margin = max(depths.min() // 4, LEAST_CHANNELS)
-        sides = (tube[0] > last - margin) & (tube[0] <= first), (tube[0] >= last) & (tube[0] < first + margin)
-        trough = min(data[tuple(tube[:, side])].mean() if side.any() else -np.inf for side in sides)
-        if trough >= DEEP * summits["peak"][[a, b]].min() + doubt * noise(last, max(first - last + margin, 1)):
+        margin, z = max(depths.min() // 4, LEAST_CHANNELS), tube[0]
+        sides = (z > last - margin) & (z <= first), (z >= last) & (z < first + margin)
+        trough, sigma = min(data[tuple(tube[:, side])].mean() for side in sides), noise(last, first - last + margin)
+        unequal = max(np.ptp(np.log(summits["moments"][[a, b], 0])) - 1, 0)
+        doubt = PER_GAP * (first - last) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
+        least = DEEP * summits["peak"][[a, b]].min()
+        if trough >= min(least + doubt * sigma, max(least, SURE_SNR * sigma)):
             pairs.append((a, b))
-            owners[tuple(tube[:, owners[tuple(tube)] == 0])] = a + 1
+            owners[tuple(tube[:, holders == 0])] = a + 1
     group = components(len(summits), np.array(pairs, np.int64).reshape(-1, 2))
     order = np.lexsort((-summits["peak"], group))
     highest = order[np.unique(group[order], return_index=True)[1]]

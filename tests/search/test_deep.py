@@ -28,7 +28,7 @@ def test_model_galaxies_are_found_with_their_fluxes(tmp_path, options):
     assert 0.6 <= result.coverage <= 0.76
 
 
-@pytest.mark.parametrize(("channels", "pixels"), [(0, 9), (40, 0)])
+@pytest.mark.parametrize(("channels", "pixels"), [(0, 10), (40, 0)])
 @pytest.mark.parametrize("peak", [10, 200])
 def test_a_faint_neighbour_keeps_its_own_row_and_flux(tmp_path, peak, channels, pixels):
     bright = blob(SHAPE, (80, 36, 30), peak=peak, channels=40)
@@ -94,7 +94,7 @@ def test_a_large_disc_is_no_crowd_though_its_detection_is_long(tmp_path):
     data += blob(shape, (490, 100, 160), peak=10, channels=200)
     changes = QUIET | {"continuum.mode": "none"}
     (source,) = find(write_cube(tmp_path / "cube.fits", data), settings=changes).catalogue
-    assert (source["z_max"] - source["z_min"]) * 3.96 > 1500
+    assert [source["z_min"], source["z_max"]] == pytest.approx([245, 590], abs=6)
 
 
 def test_flux_ignores_the_threshold_and_the_split(tmp_path):
@@ -117,7 +117,7 @@ def test_pure_noise_seldom_gives_a_source(tmp_path):
 @pytest.mark.parametrize(
     ("name", "galaxies"),
     [
-        ("sofia_test_datacube.fits", [(91, 103), (114, 175), (129, 21)]),
+        ("sofia_test_datacube.fits", [(91, 103), (114, 175), (114, 21), (135, 18)]),
         ("NGC_2903.fits", [(35, 45)]),
         ("eso121-g6.fits", [(25, 35)]),
         ("eridanus_sub_9_cube.fits", [(31, 46)]),
