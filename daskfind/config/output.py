@@ -61,8 +61,8 @@ class Output(Section):
     """Pixels around a source in its cubelet."""
     margin_z: NonNegativeInt = 10
     """Channels on each side of a source in its cubelet."""
-    moment_threshold: float = 0.0
-    """Moments 1 and 2 use the voxels above this many times their source's `rms`."""
+    moment_threshold: float = 1.0
+    """Moments 1 and 2 use the voxels above this many times their source's `rms`. At 0, noise raises moment 2."""
     report: bool = True
     """B_report.html: the run at a glance."""
     report_pictures: NonNegativeInt | None = None

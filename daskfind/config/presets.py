@@ -15,6 +15,7 @@ PLAIN = frozendict[str, Any](
         "select.reliability": 0.99,
         "apertures.enable": False,
         "physical.enable": False,
+        "output.moment_threshold": 0.0,
     }
 )
 """Turns off all that the defaults do unasked. SoFiA's files and the settings of stored runs start from here."""

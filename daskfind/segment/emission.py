@@ -24,14 +24,14 @@ ABSORPTION_SNR = 7.0
 """The least negative peak that is taken out. Taking out negative noise would raise fluxes."""
 CLEAR_SNR = 15.0
 """At this S/N the contour lies at a fifth of the peak, which holds a galaxy's trough, so no wider kernel is needed."""
-CONTOUR_SNR = 3.0
-"""A lower contour takes in the noise peaks that touch it, which raises faint fluxes by a third."""
+CONTOUR_SNR, CLEAR_CONTOUR = 3.0, 2.6
+"""A lower contour takes in the noise peaks that touch it. That raises faint fluxes by a third, but not clear ones."""
 FADED = 0.9
 """A detection's peak that has fallen below this share of its S/N owed it to a source that has since been taken out."""
 RIM_BEAMS, RIM_CHANNELS = 0.5, 1
 """What lies this near the contour of an unsmoothed cube is the beam's own wing. A sky kernel spreads as far itself."""
-CLEAR_BEAMS = 0.2
-"""A clear source can afford this much more, which holds the fading edge of its disc."""
+CLEAR_BEAMS = 0.3
+"""A clear source can afford this much more. The masks of real galaxies in fresh noise then hold 95% of their flux."""
 EDGE_LEVEL = 0.2
 """A line ends where its spectrum falls below this share of its mean."""
 _SEARCH_VOXELS = 2**17
@@ -132,7 +132,7 @@ class Emission:
         step, sign, clear = self.search.steps[peak.kernel], math.copysign(1, peak.snr), abs(peak.snr) > CLEAR_SNR
         step, place = self.finest(step, peak.place, sign) if clear else (step, peak.place)
         rim = self.beam * (RIM_BEAMS * (not step.kernel.fwhm) + CLEAR_BEAMS * clear)
-        box, values, inside = self.flood(step, place, sign, math.ceil(rim))
+        box, values, inside = self.flood(step, place, sign, CLEAR_CONTOUR if clear else CONTOUR_SNR, math.ceil(rim))
         if step.kernel.width > 3:
             _trim(inside, sign * self.residual[box.slices], step.kernel.width // 2, place[0] - box.start[0])
         near = grow(find_runs(inside, box), box, RIM_CHANNELS, rim) > 0
@@ -170,13 +170,13 @@ class Emission:
                 return step, triple(np.add(np.unravel_index(snr.argmax(), snr.shape), box.start))
         return best, place
 
-    def flood(self, step: Step, place: Triple, sign: float, rim: int) -> tuple[Window, np.ndarray, np.ndarray]:
+    def flood(self, step: Step, place: Triple, sign: float, contour: float, rim: int) -> tuple[Window, np.ndarray, np.ndarray]:
         """A box, the smoothed residual in it, and the free voxels above the contour that connect to `place`."""
         box = self.around(place, step.kernel, 1.2)
         while True:
             box &= self.whole
             values = np.float32(sign) * smoothed(self.residual, box, step.kernel)
-            above = (values > CONTOUR_SNR * self.noise(step, box)) & (self.labels[box.slices] == 0)
+            above = (values > contour * self.noise(step, box)) & (self.labels[box.slices] == 0)
             inside, low, high = _connected(above, triple(np.subtract(place, box.start)))
             reached = Window(low, high).shifted(box.start).grown((RIM_CHANNELS, rim, rim)) & self.whole
             if reached & box == reached:
