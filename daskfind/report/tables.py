@@ -1,6 +1,7 @@
 """The report's tables: the sources, the best of the rejected candidates, and the absorption lines."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from daskfind.core.arrays import Columns, columns_of
 from daskfind.core.constants import LIGHT_KMS
 from daskfind.core.mask import BOUNDS, Mask, boxes, extents, moved
 from daskfind.core.window import Window
+from daskfind.detect import Finder
 from daskfind.edits.places import CandidateMask, edits_line, reach, to_icrs
 from daskfind.measure import Calibration
 from daskfind.measure.catalogue import pixel_origin
@@ -56,25 +58,26 @@ def list_sources(run: Run, style: Style) -> Listed:
 def list_rejected(run: Run, style: Style) -> Listed:
     """The most reliable candidates that are not in the catalogue. Their `id` is their row in `run.candidates`."""
     most = MOST_REJECTED + sum(edit["action"] == "reject" for edit in run.catalogue.meta.get("edits", ()))
+    segmented = run.config.apertures.enable and run.plan[Finder].has_peaks
     parts, start, total = [], 1, 0
     for index, rows in enumerate(run.rated.candidates):
         columns = run.listing[index]
         left = np.flatnonzero((columns["id"] == 0) & ((rows["f_sum"] > 0) | run.config.select.negative))
-        best = left[_most_reliable(columns["rel"][left], rows["snr"][left])[:most]]
-        parts.append(columns_of(rows[best]) | {"id": start + best, "rel": columns["rel"][best]})
+        left = left[_most_reliable(columns["rel"][left], rows["snr"][left])]
+        places = np.unravel_index(rows["peak_at"], run.shape) if segmented else [rows[axis] for axis in "zyx"]
+        # A source may have grown over a candidate that was not selected itself.
+        free = (n for n in left if not len(run.sources.mask.runs(Window.voxel(np.rint([at[n] for at in places])))))
+        best = np.fromiter(islice(free, most), int)
+        place = {axis: at[best].astype(float) for axis, at in zip("zyx", places, strict=True)}
+        parts.append(columns_of(rows[best]) | place | {"id": start + best, "rel": columns["rel"][best]})
         start, total = start + len(rows), total + len(left)
     table = Table({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     table = table[_most_reliable(table["rel"], table["snr"])[:most]]
-    if segmented := run.config.apertures.enable and "peak_at" in table.colnames:
-        table["z"], table["y"], table["x"] = np.array(np.unravel_index(table["peak_at"], run.shape), float)
-        table.update(kernel_bounds(dict(table.columns), run.shape, run.cube.axes.beam_pixels))
-        table.remove_columns(["snr", "n_pix"])  # those of the few detected voxels
-    # A source may have grown over a candidate that was not selected itself.
-    places = np.rint([table[axis] for axis in "zyx"]).T
-    table = table[np.array([not len(run.sources.mask.runs(Window.voxel(at))) for at in places], bool)]
 
     mask: Mask
     if segmented:
+        table.update(kernel_bounds(dict(table.columns), run.shape, run.cube.axes.beam_pixels))
+        table.remove_columns(["snr", "n_pix"])  # those of the few detected voxels
         small_last = np.argsort(-np.prod(extents(table), axis=0), kind="stable")
         mask, labels = _footprints(run, table[small_last], hide=True), table["id"]
     else:

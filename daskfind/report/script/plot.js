@@ -28,6 +28,7 @@ export function ticks(ends, count) {
   const step = roundStep((high - low) / count);
   const first = Math.ceil(low / step);
   const values = Array.from({ length: Math.floor(high / step) - first + 1 }, (_, n) => (first + n) * step);
+  if (values.length < 2 && count < 5) return ticks(ends, 1.5 * count); // one tick alone would give no scale
   return values.map((value) => [value, String(+value.toPrecision(10)).replace("-", "−")]);
 }
 
