@@ -1,12 +1,13 @@
 """Reading the report: its table, field, pictures and charts."""
 
+import math
 from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
-from astropy.table import vstack
+from astropy.table import Table, vstack
 
 from daskfind import find, open_run
 from daskfind.measure import patch
@@ -224,7 +225,9 @@ def test_absorption_lines_and_removed_flaws_are_shown(report):
     data[:, 40:, :] += 3 * blob((1, 20, 60), (0, 10, 15), peak=1, channels=1)
     run = find(data, header=header(), settings={"input.region": [2, 79, 3, 59, 4, 59]})
     report.show(run).page.click("#show-absorption")
-    assert [float(report.settled().column(axis)[0]) for axis in "zyx"] == pytest.approx([40, 25, 35], abs=0.6)
+    (line,) = Table.read(run.folder.product("absorption.xml"))
+    shown = [float(report.settled().column(axis)[0]) for axis in "zyx"]
+    assert shown == pytest.approx(tuple(line["z", "y", "x"]), abs=0.051) and math.dist(shown, (40, 25, 35)) < 1
     assert report.painted("#pictures canvas") == [True] * 5
     spectrum = report.module("stamps", PICTURE, ["absorption", 0])["spectra"]["values"]
     assert min(spectrum) == pytest.approx(1000 * data[:, 25, 35].min(), rel=0.1)
