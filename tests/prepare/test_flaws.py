@@ -254,6 +254,18 @@ def test_no_h_i_line_fills_thousands_of_km_s(prepared, tmp_path):
     assert significance(prepared(cube, ALL).measured.read(WHOLE) - NOISE) < 4.5 < significance(humps) / 2
 
 
+@pytest.mark.parametrize("peak", [2, 5, 100])
+def test_two_galaxies_on_a_line_of_sight_are_no_residual(prepared, tmp_path, peak):
+    pair = peak * spot(50, 60, 5) * ((abs(Z - 25) < 6) + (abs(Z - 65) < 6))
+    cube = with_axis(tmp_path / "hi.fits", NOISE + pair - 3 * spot(15, 15), CDELT3=200e3)
+    assert flux(prepared(cube, ALL).measured.read(WHOLE), pair) == pytest.approx(1, abs=0.02)
+
+
+def test_a_bright_line_of_1000_km_s_is_kept_even_in_h_i(prepared, tmp_path):
+    cube = with_axis(tmp_path / "hi.fits", NOISE + 30 * spot(50, 60) * gaussian(48, 48), CDELT3=97e3)
+    assert prepared(cube, ALL).notes == []
+
+
 def clouds(fwhm):
     field = ndimage.gaussian_filter(random(*SHAPE), (2, 4, 4), mode="wrap")
     return 6 * np.exp(0.7 * field / field.std()) * gaussian(70, fwhm)

@@ -54,8 +54,10 @@ class Smoothed:
         was fitted to few channels leaves that everywhere, and a peak must stand out from it.
     beam : float
         The beam's FWHM in the tile's pixels.
-    widest : float
-        The widest line's share of the band.
+    layout : Layout
+        It tells how wide a line may be.
+    flawed : bool
+        Whether the tile is known to hold residuals, which makes another one likely.
     """
 
     gain: np.ndarray
@@ -63,14 +65,15 @@ class Smoothed:
     errors: dict[int, np.ndarray]
     excess: dict[int, float]
     beam: float
-    widest: float
+    layout: Layout
+    flawed: bool
 
     @classmethod
-    def of(cls, bins: np.ndarray, layout: Layout) -> Smoothed:
+    def of(cls, bins: np.ndarray, layout: Layout, *, flawed: bool = True) -> Smoothed:
         """Smooth bins of shape (bins, ny, nx), and measure their noise from what differs between them."""
         stride, beam = sample_stride(bins.shape[1:]), layout.beam / layout.step
-        gain = relative_noise(bins / scatter(_without_trend(bins[:, ::stride, ::stride])), beam)
-        tile, even = cls(gain, {}, {}, {}, beam, layout.widest), bins / gain
+        gain = relative_noise(bins / scatter(_without_trend(bins[:, ::stride, ::stride])), beam, careful=flawed)
+        tile, even = cls(gain, {}, {}, {}, beam, layout, flawed), bins / gain
         for scale in SCALES:
             tile.scores[scale] = smoothed(pooled(even, scale) if scale > 1 else even, beam)
             stride = sample_stride(tile.scores[scale].shape[1:])
@@ -106,18 +109,28 @@ def _without_trend(bins: np.ndarray) -> np.ndarray:
 
 def is_continuum(around: np.ndarray, tile: Smoothed, scale: int, threshold: float) -> np.ndarray:
     """Which peaks are continuum, from spectra of shape (peaks, 9, bins): at each, and at eight places on a ring."""
-    centre, errors = around[:, 0], tile.errors[scale]
-    found = spectra.significance(centre, errors * tile.excess[scale]) > threshold
-    found &= spectra.significance(centre, errors * tile.excess[scale], tile.widest) > threshold - GAP_LOSS
-    centre, ring = centre[found], around[found, 1:]
-    # A cloud may fill the band too, but it is positive, extended and has a spectrum of its own.
-    weighted = centre / errors**2
-    extended = np.median(np.einsum("prb,pb->pr", ring, weighted), axis=1) > COMPACT * np.sum(centre * weighted, axis=1)
-    positive = np.sum(np.minimum(centre / errors + 1, 0) ** 2, axis=1) < 0.02 * np.sum(centre * weighted, axis=1)
-    cloud = extended & positive & ~spectra.is_straight(centre, errors)
-    few = np.sum(np.abs(centre) > 2 * errors, axis=1) <= MOST_LINES * tile.widest * len(errors) + 2
-    found[found] = ~(few & (cloud | spectra.is_line(centre, errors, tile.widest)))
+    centre, errors, widest = around[:, 0], tile.errors[scale], tile.layout.widest
+    raised, filled = errors * tile.excess[scale], np.sum(np.abs(centre) > 2 * errors, axis=1)
+    significant = spectra.significance(centre, raised) > threshold
+    found = significant & (spectra.significance(centre, raised, widest) > threshold - GAP_LOSS)
+    if found.any():
+        few = filled[found] <= MOST_LINES * widest * len(errors) + 2
+        lines = few & (_is_cloud(around[found], errors) | spectra.are_lines(centre[found], errors))
+        found[found] = ~(lines | spectra.is_hump(centre[found], errors, widest))
+    # Close calls go to the better model: a pair of galaxies may leave no gap, and a residual may pass through zero.
+    for n in np.flatnonzero(np.where(found, filled < len(errors) / 2, significant & tile.flawed)):
+        found[n] = found[n] + spectra.preference(centre[n], errors, widest, tile.layout.usual) > 0
     return found
+
+
+def _is_cloud(around: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """A cloud may fill the band too, but it is positive, extended and has a spectrum of its own."""
+    centre, ring = around[:, 0], around[:, 1:]
+    weighted = centre / errors**2
+    power = np.sum(centre * weighted, axis=1)
+    extended = np.median(np.einsum("prb,pb->pr", ring, weighted), axis=1) > COMPACT * power
+    positive = np.sum(np.minimum(centre / errors + 1, 0) ** 2, axis=1) < 0.02 * power
+    return extended & positive & ~spectra.is_straight(centre, errors)
 
 
 def spectra_around(scores: np.ndarray, y: np.ndarray, x: np.ndarray, beam: float) -> np.ndarray:

@@ -13,7 +13,8 @@ from daskfind.io.cube import Cube
 from daskfind.prepare.flaws.baseline import fit_baseline, is_forest
 from daskfind.prepare.flaws.binned import Peak, Smoothed, find_peaks, is_continuum, line_voxels, spectra_around
 from daskfind.prepare.flaws.images import averaged, enlarged, pooled, smoothed, zeroed
-from daskfind.prepare.flaws.layout import LINE_SHARES, Layout
+from daskfind.prepare.flaws.layout import Layout
+from daskfind.prepare.flaws.spectra import GAP
 from daskfind.prepare.noise.statistics import estimate
 from daskfind.prepare.steps import subtract_product
 
@@ -142,7 +143,7 @@ class Tile:
         seen, weights, noise = self._spectrum(peak)
         if np.count_nonzero(weights) < LEAST_BINS or not noise > 0:
             return
-        if self.layout.widest == LINE_SHARES[1] and is_forest(seen, weights):
+        if self.layout.widest > GAP and is_forest(seen, weights):
             covered[self._around(peak, 2)] = True
             return
         spectrum, masked = fit_baseline(seen, weights, self.layout.widest)

@@ -13,8 +13,8 @@ TILE_WIDTH, TILE_PIXELS = 1024, 2**19
 BLOCK_VOXELS, BLOCK_CHANNELS = 2**24, 64
 BAND_BINS = 32
 """Continuum is looked for in this many bins along the band."""
-LINE_SHARES, WIDEST_HI_KMS = (0.15, 0.65), 900.0
-"""The FWHM of a line may be the second share of the band. H I is no wider than this, or than the first share."""
+WIDEST, USUAL = (0.15, 0.65, 1100.0), (0.08, 0.4, 400.0)
+"""Limits on a line's FWHM: the least and the most as shares of the band, and between those the km/s of H I."""
 STEP_BEAMS = 0.6
 """Pixels are averaged over this much of a beam, which loses almost nothing of the sky."""
 BEAMS_PER_GROUP_CHANNEL, MAX_GROUP = 40, 4
@@ -33,8 +33,8 @@ class Layout:
         The beam's FWHM in pixels.
     step, group : int
         The pixels along each side, and the channels, that are averaged for screening.
-    widest : float
-        The FWHM of the widest line that the cube may hold, as a share of the band.
+    widest, usual : float
+        The FWHM of the widest line that the cube may hold, and of any but a rare one, as shares of the band.
     """
 
     blocks: Grid
@@ -42,6 +42,7 @@ class Layout:
     step: int
     group: int
     widest: float
+    usual: float
 
     @classmethod
     def of(cls, cube: Cube) -> Layout:
@@ -52,8 +53,8 @@ class Layout:
         group = max(min(group, MAX_GROUP, nz // BAND_BINS), 1)
         depth = group * _even(-(-nz // group), min(BLOCK_VOXELS // (width * height), BLOCK_CHANNELS) // group)
         kms = cube.axes.channel_kms if is_hi(cube) and cube.axes.header.get("RESTFRQ") else None
-        widest = float(np.clip(WIDEST_HI_KMS / (kms * nz) if kms else 1, *LINE_SHARES))
-        return cls(Grid(cube.shape, (depth, height, width)), beam, round(STEP_BEAMS * beam), group, widest)
+        widths = (float(np.clip(hi / (kms * nz) if kms else 1, least, most)) for least, most, hi in (WIDEST, USUAL))
+        return cls(Grid(cube.shape, (depth, height, width)), beam, round(STEP_BEAMS * beam), group, *widths)
 
     @property
     def tiles(self) -> Grid:

@@ -117,4 +117,4 @@ def _shows_continuum(bins: np.ndarray, layout: Layout) -> bool:
     if len(bins) < LEAST_BINS or min(bins.shape[1:]) < NEAR_BEAMS * beam:
         return False
     trials = math.prod(layout.tiles.shape[1:]) / layout.beam**2
-    return bool(find_peaks(Smoothed.of(bins, layout), math.sqrt(2 * math.log(trials / CHANCE)) - 0.5)[0])
+    return bool(find_peaks(Smoothed.of(bins, layout, flawed=False), math.sqrt(2 * math.log(trials / CHANCE)) - 0.5)[0])

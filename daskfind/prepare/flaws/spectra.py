@@ -7,6 +7,7 @@ is no such hump. Spectra are rows of shape (bins,), and `errors` is the noise of
 from functools import cache
 
 import numpy as np
+lazy from scipy import ndimage
 
 from daskfind.core.constants import FWHM_PER_SIGMA
 
@@ -25,25 +26,25 @@ PEDESTAL, PEDESTAL_GAIN = 0.15, 16.0
 """A level under a broad line is continuum if it is this share of the peak, more than wings give, and gains this χ²."""
 MISFIT = 0.02
 """A shape fits if it leaves this share of the power, beside the noise."""
+SMOOTH_TERMS, TERM_COST, LINE_COSTS = 9, 2.5, (4.0, 16.0)
+"""A smooth continuum has at most nine terms. Each must gain this χ², and one line or two must gain these."""
 
 
 def significance(spectra: np.ndarray, errors: np.ndarray, gap: float = 0) -> np.ndarray:
     """How far each spectrum is from zero, as the σ of a Gaussian, wherever the share `gap` is left out."""
     scores, bins = np.clip(spectra / errors, -CLIP, CLIP).astype(np.float32), len(errors)
     width = int(min(gap, GAP) * bins)
-    least = np.full(len(scores), np.inf, np.float32)
-    for first in range(bins - width + 1 if gap and len(scores) else 1):
-        kept = np.r_[:first, first + width : bins]
-        part = scores[:, kept] if gap else scores
-        powers = np.square(part @ _orthonormal(errors, kept))
-        tests = [_sigmas(powers[:, :terms].sum(1), terms) for terms in TERMS if terms < len(kept)]
-        least = np.minimum(least, np.max([*tests, _sigmas(np.einsum("pb,pb->p", part, part), len(kept))], axis=0))
-    return least
+    offsets = np.arange(bins) - np.arange(bins - width + 1 if width else 1)[:, None]
+    kept = (offsets < 0) | (offsets >= width)
+    powers = np.square(scores @ _orthonormal(np.where(kept, errors, np.inf)))
+    tests = [_sigmas(powers[..., :n] @ np.ones(n, np.float32), n) for n in TERMS if n < bins - width]
+    return np.max([*tests, _sigmas(kept.astype(np.float32) @ np.square(scores).T, bins - width)], axis=0).min(0)
 
 
-def _orthonormal(errors: np.ndarray, kept: np.ndarray, terms: int = TERMS[-1]) -> np.ndarray:
-    polynomials = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(errors)), terms - 1) / errors[:, None]
-    return np.linalg.qr(polynomials[kept])[0].astype(np.float32)
+def _orthonormal(errors: np.ndarray, terms: int = TERMS[-1]) -> np.ndarray:
+    """Polynomials over the `errors`, which may be a stack, as columns."""
+    polynomials = np.polynomial.legendre.legvander(np.linspace(-1, 1, errors.shape[-1]), terms - 1)
+    return np.linalg.qr(polynomials / errors[..., None])[0].astype(np.float32)
 
 
 def _sigmas(chi2: np.ndarray, freedom: int) -> np.ndarray:
@@ -64,10 +65,44 @@ def gaussians(bins: int, widest: float, narrowest: float = 0.1) -> np.ndarray:
     return np.array(lines)
 
 
-def is_line(spectra: np.ndarray, errors: np.ndarray, widest: float) -> np.ndarray:
-    """Whether each spectrum is better seen as lines than as a continuum."""
-    apart = _has_empty_part(spectra, errors) & ~is_straight(spectra, errors)
-    return apart | _is_hump(spectra / errors, errors, widest)
+def are_lines(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Whether each spectrum is clear in some bins and empty in a stretch of others, as no continuum is."""
+    return _has_empty_part(spectra, errors) & ~is_straight(spectra, errors)
+
+
+def preference(spectrum: np.ndarray, errors: np.ndarray, widest: float, usual: float) -> int:
+    """1 if a few polynomial terms fit a spectrum better than one or two lines do, -1 for the reverse, 0 if neither fit.
+
+    Only a lone emission line inside the band may be wider than `usual`, up to `widest`.
+    """
+    scores, terms, profiles = spectrum / errors, np.arange(1, SMOOTH_TERMS + 1), _profiles(len(errors), usual)
+    total, powers = scores @ scores, np.cumsum((scores @ _orthonormal(errors, SMOOTH_TERMS)) ** 2)
+    best = np.argmax(powers - TERM_COST * terms)
+    broad, shapes = (rows / errors for rows in (gaussians(len(errors), widest), profiles))
+    broad, shapes = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (broad, shapes))
+    heights = shapes @ scores
+    one = max(np.max(broad @ scores), np.abs(heights).max()) ** 2
+    gains = np.maximum(heights, 0) ** 2
+    two = np.max(np.add.outer(gains, gains), where=_apart(len(errors), usual), initial=0)
+    lines = max((one - LINE_COSTS[0], one), (two - LINE_COSTS[1], two))
+    smooth = (1 - MISFIT) * powers[best] - TERM_COST * terms[best], powers[best]
+    return int(np.sign(smooth[0] - lines[0])) if _fits(total - max(lines, smooth)[1], total, len(errors)) else 0
+
+
+@cache
+def _profiles(bins: int, usual: float) -> np.ndarray:
+    """Gaussians up to a FWHM, and flat lines up to 1.6 times as wide, as rows. The band's ends may cut them."""
+    offsets = np.abs(np.arange(bins) - np.arange(0, bins - 0.5, 0.5)[:, None])
+    widths = np.geomspace(1, max(usual * bins, 1), 10)[3:][:, None, None]
+    flat = np.clip(0.8 * widths + 0.5 - offsets, 0, 1)
+    return np.concatenate([0.5 ** (2 * offsets / widths) ** 2, flat]).reshape(-1, bins)
+
+
+@cache
+def _apart(bins: int, usual: float) -> np.ndarray:
+    """Which pairs of `_profiles` leave a gap between them."""
+    cores = ndimage.maximum_filter1d(_profiles(bins, usual) > 0.25, 3).astype(np.float32)
+    return cores @ cores.T == 0
 
 
 def is_straight(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -79,7 +114,7 @@ def is_straight(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 def straight_terms(spectra: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """The S/N of each spectrum's level and slope, as shape (spectra, 2)."""
-    return (spectra / errors) @ _orthonormal(np.nan_to_num(errors, nan=1), np.arange(len(errors)), 2)
+    return (spectra / errors) @ _orthonormal(np.nan_to_num(errors, nan=1), 2)
 
 
 def _straight_power(scores: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -90,8 +125,9 @@ def _fits(misfit: np.ndarray, total: np.ndarray, bins: int) -> np.ndarray:
     return misfit < bins + 3 * (2 * bins) ** 0.5 + MISFIT * total
 
 
-def _is_hump(scores: np.ndarray, errors: np.ndarray, widest: float) -> np.ndarray:
-    lines = gaussians(len(errors), widest) / errors
+def is_hump(spectra: np.ndarray, errors: np.ndarray, widest: float) -> np.ndarray:
+    """Whether each spectrum is one broad line, whose FWHM is at most the share `widest` of the band."""
+    scores, lines = spectra / errors, gaussians(len(errors), widest) / errors
     power = np.max((scores @ lines.T) ** 2 / np.sum(lines**2, axis=1), axis=1)
     total = np.sum(scores**2, axis=1)
     hump = _fits(total - power, total, len(errors)) & (power > _straight_power(scores, errors))
