@@ -216,5 +216,46 @@ def test_spellings_of_one_redshift(names, value):
     assert velocity_column(table).redshifts(table) == pytest.approx([0.25])
 
 
+CDS = """Title: Galaxies
+================================================================================
+Byte-by-byte Description of file: table1.txt
+--------------------------------------------------------------------------------
+   Bytes Format Units  Label Explanations
+--------------------------------------------------------------------------------
+   1-  2 I2     h      RAh   Hours
+   4-  5 I2     min    RAm   Minutes
+   7-  9 F3.1   s      RAs   Seconds
+      11 A1     ---    DE-   Sign
+  12- 13 I2     deg    DEd   Degrees
+  15- 16 I2     arcmin DEm   Minutes
+  18- 21 I4     km/s   cz    Velocity
+--------------------------------------------------------------------------------
+10 00 4.8 -00 30 4300
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CDS,
+        "\\fixlen = T\n|     ra|   dec|    cz|\n| double|double|double|\n"
+        "|    deg|   deg|  km/s|\n  150.02   -0.5   4300\n",
+        "#   1 ALPHA_J2000  RA [deg]\n#   2 DELTA_J2000  Dec [deg]\n#   3 CZ\n150.02 -0.5 4300\n",
+        'Name\tRAJ2000\tDEJ2000\tcz\n \t"h:m:s"\t"d:m:s"\tkm/s\n-\t--\t--\t--\nA\t10 00 04.8\t-00 30 00\t4300\n',
+        "ra_rad,dec_rad,cz\n2.618343,-0.0087266,4300\n",
+        "ra_hours,dec_deg,cz\n10.0013333,-0.5,4300\n",
+    ],
+)
+def test_tables_of_archives_and_other_programs(saved, text):
+    table = read_table(saved(text, "table.txt"))
+    np.testing.assert_allclose(position_columns(table).icrs(table), [[150.02], [-0.5]], rtol=1e-5)
+    assert velocity_column(table).values(table) == [4300]
+
+
+def test_minutes_are_no_position(saved):
+    with pytest.raises(DaskfindError, match="no columns are named like RA and Dec"):
+        read_positions(saved("RAh,RAm,DEd,DEm\n10,4,20,30\n"))
+
+
 def test_sofia_catalogue(data):
     assert position_columns(read_table(data / "sofia_reference" / "wsrt_plain_cat.xml")).lon == "ra"

@@ -21,8 +21,8 @@ Piece = Callable[[Sequence[str] | None], Table]
 
 def file_pieces(path: Path) -> list[Piece]:
     """Runs of rows, in order. VOTable, ECSV and compressed files cannot be cut, and are read whole at once."""
-    cut = None if path.suffix == ".gz" else CUTTERS.get(format_of(path))
     with reading(path):
+        cut = None if path.suffix == ".gz" else CUTTERS.get(format_of(path))
         pieces = cut(path.absolute()) if cut else []
     return pieces or table_pieces(read_table(path))
 

@@ -18,7 +18,7 @@ lazy from daskfind.io.tables.text import read_layout
 
 RA, DEC = "rightascension|alpha|ra", "declination|delta|decl|dec|de"
 GLON, GLAT = "(gal(actic)?|g)lon(g|gitude)?|(gal)?l|lii", "(gal(actic)?|g)lat(itude)?|(gal)?b|bii"
-NOTATION = r"[jb]?(2000|1950)|icrs|fk[45]|deg(rees)?|hms|dms"  # says how a position is written, not which it is
+NOTATION = r"[jb]?(2000|1950)|icrs|fk[45]|deg(rees)?|hours|hms|dms"  # says how a position is written, not which it is
 DEGREES_IN = {"rad": 180 / np.pi, "arcmin": 1 / 60, "arcsec": 1 / 3600, "mas": 1 / 3.6e6}
 DEGREES_IN |= dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0)
 NO_POSITION = -99, -999, -9999
@@ -139,7 +139,7 @@ def _recognise(table: Table) -> tuple[str, str]:
         (lon, lat)
         for lon in bare
         if (parts := re.fullmatch(f"(.*?)(?:{RA})(.*)", bare[lon]))
-        if not re.search("err|sig|unc|pm|off|^[ed]$", parts[1] + parts[2])
+        if not re.search("err|sig|unc|pm|off|^[ed]$|^(m|s|min|sec)$", parts[1] + parts[2])
         for lat in bare
         if re.fullmatch(f"{parts[1]}({DEC}){parts[2]}", bare[lat])
     ]
@@ -154,7 +154,8 @@ def _recognise(table: Table) -> tuple[str, str]:
 
 def _degrees(table: Table, name: str, *, hours: bool) -> np.ndarray:
     """Angles from numbers in the column's unit, or from text, where 12:30:00 is in hours if `hours`."""
-    unit = unit_of(table, name).lower()
+    ending = re.search(r"(?<=[\W_])(rad|hours)(?=(ians)?$)", name.lower())  # as in ra_rad
+    unit = unit_of(table, name).lower() or (ending[1] if ending else "")
     if table[name].dtype.kind in "iuf":
         values = numbers(table, name)
         return values * DEGREES_IN[unit] if unit in DEGREES_IN else values

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 lazy import pyarrow
@@ -25,7 +26,8 @@ def read_table(path: str | Path) -> Table:
     Parameters
     ----------
     path : str or Path
-        A FITS, VOTable, ECSV or Parquet table, or delimited UTF-8 text such as CSV and SoFiA's plain catalogue.
+        A FITS, VOTable, ECSV or Parquet table; a CDS, IPAC or SExtractor table; or delimited UTF-8 text such as CSV
+        and SoFiA's plain catalogue.
 
     Returns
     -------
@@ -98,10 +100,28 @@ def _read_votable(path: Path) -> Table:
     return table
 
 
+def _read_cds(path: Path) -> Table:
+    """A position in separate columns of hours, degrees, minutes and seconds is also given in degrees."""
+    table = Table.read(path, format="ascii.cds")
+    if "DE-" in table.colnames:
+        table.rename_column("DE-", "DEsign")  # without its mark, it would pass for the declination
+    if {"RAh", "DEsign", "DEd"} <= set(table.colnames) and "RAdeg" not in table.colnames:
+        hours, degrees = (
+            sum(table[name].astype(float) / 60**n for n, name in enumerate(parts) if name in table.colnames)
+            for parts in (("RAh", "RAm", "RAs"), ("DEd", "DEm", "DEs"))
+        )
+        table["RAdeg"], table["DEdeg"] = 15 * hours, np.where(np.asarray(table["DEsign"]) == "-", -1, 1) * degrees
+        table["RAdeg"].unit = table["DEdeg"].unit = "deg"
+    return table
+
+
 READERS: dict[str, Callable[[Path], Table]] = {
     "fits": lambda path: Table.read(path, format="fits", character_as_bytes=False),
     "votable": _read_votable,
     "ecsv": lambda path: Table.read(path, format="ascii.ecsv", encoding="utf-8-sig"),
     "parquet": lambda path: from_parquet(parquet.read_table(parquet_files(path), partitioning=None)),
+    "cds": _read_cds,
+    "ipac": lambda path: Table.read(path, format="ascii.ipac"),
+    "sextractor": lambda path: Table.read(path, format="ascii.sextractor"),
     "csv": lambda path: read_rows(path, read_layout(path)),
 }

@@ -126,7 +126,7 @@ def _unit(text: str) -> u.UnitBase | None:
 
 
 def _are_units(cells: list[str]) -> bool:
-    return 2 * sum(cell in ("", "-") or _unit(cell) is not None for cell in cells) > len(cells)
+    return 2 * sum(cell in ("", "-", "h:m:s", "d:m:s") or _unit(cell) is not None for cell in cells) > len(cells)
 
 
 def _split(text: bytes, layout: Layout) -> list[pa.ChunkedArray]:

@@ -108,7 +108,7 @@ def _is_pixel_or_band(table: Table, name: str) -> bool:
     """Whether a column named z or V is a pixel coordinate or a magnitude."""
     if plain_name(name) not in ("z", "v"):
         return False
-    return bool({"x", "i", "r"} & set(map(plain_name, table.colnames))) or unit_of(table, name) in ("pix", "mag")
+    return bool({"x", "g", "i", "r"} & set(map(plain_name, table.colnames))) or unit_of(table, name) in ("pix", "mag")
 
 
 def _scale(name: str, unit: str, wanted: str) -> float:

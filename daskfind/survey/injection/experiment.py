@@ -81,6 +81,7 @@ class Injection:
             f"  {row['low']:4.1f} to {row['high']:4.1f}  {row['completeness']:4.0%}    {row['flux_ratio']:.2f}"
             for row in bins
         ]
+        lines = [line.removesuffix("nan").rstrip() for line in lines]
         return "\n".join([*lines, f"  {self._limit()}", *(f"  {path}" for path in self.files)])
 
     def _headline(self) -> str:
@@ -155,9 +156,8 @@ def inject(
         raise DaskfindError("model galaxies need the cube's spectral axis and its beam, which input.beam can give")
     kind = galaxies if template is None else open_cube(template)
     size = size or (SIZE if kind == "smooth" else RESOLVED)
-    draw_galaxies(
-        (2, 2, 2), 0, beam=1, channel_kms=1, snr=snr, size=size, rotation=rotation, galaxies=kind
-    )  # checks them
+    ranges: dict[str, Any] = {"snr": snr, "size": size, "rotation": rotation, "galaxies": kind}
+    draw_galaxies((2, 2, 2), 0, beam=1, channel_kms=1, **ranges)  # refuses bad ranges before the first search
     if sources < 1 or seed < 0:
         raise DaskfindError(f"sources must be at least 1 and the seed at least 0, not {sources} and {seed}")
     folder = None if out is None else Path(out).expanduser().absolute()
@@ -170,7 +170,6 @@ def inject(
     chosen = chosen.model_copy(update={"output": Config().updated(quiet).output})
     with TemporaryDirectory(prefix=".partial-inject-", dir=folder) as scratch:
         baseline = find(source, Path(scratch, "baseline"), config=chosen, **resources)
-        ranges = {"snr": snr, "size": size, "rotation": rotation, "galaxies": kind}
         tables, false = _rounds(baseline, Path(scratch, "round"), sources, seed, ranges, resources)
         injected = vstack(tables)
         function, grid = fit_completeness(injected)
