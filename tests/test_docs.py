@@ -15,13 +15,16 @@ from tests.helpers import QUIET
 PAGES = [
     page for page in (Path(__file__).parents[1] / "docs").glob("*.md") if "```" in page.read_text(encoding="utf-8")
 ]
+CUBES = {"clusters": ((80, 64, 64), 4), "completeness": ((200, 170, 170), 2)}
+"""The shape and the galaxies of `cube.fits`, for a page that searches it often or needs room for model galaxies."""
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    simulate("cube.fits", (200, 96, 96), sources=10, snr=(10, 40))
+    shape, sources = CUBES.get(page.stem, ((200, 96, 96), 10))
+    simulate("cube.fits", shape, sources=sources, snr=(10, 40))
     if page.stem == "matching":
         Table(find("cube.fits", "out").catalogue["ra", "dec"]).write("galaxies.fits")
     examples, names = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S), {}

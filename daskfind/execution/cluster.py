@@ -85,7 +85,10 @@ def connect(
             workers, threads, size = _share_machine(workers, threads, size)
             _start_fork_server()
         # Now, since the dashboard's threads fail on a pandas that the search is still importing.
-        import dask.dataframe as _  # noqa: F401
+        import dask.dataframe as _
+
+        # Imported within `dask.config.set`, it would lose all its default settings at the end of that block.
+        import distributed as _  # noqa: F401, F811
 
         tls.isolate_failures()
         if scheduler is not None:

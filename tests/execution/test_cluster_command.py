@@ -161,3 +161,13 @@ def test_refusals(cube, tmp_path, capsys, monkeypatch, arguments, message):
     assert main(["find", str(cube), "-o", str(tmp_path), *arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_dask_still_works_after_the_first_cluster_of_a_process():
+    script = """import dask
+from daskfind.execution.cluster import connect
+with connect(cluster="local", workers=1, threads=1):
+    pass
+print(dask.delayed(abs)(-7).compute())"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "7\n", done.stderr
