@@ -13,7 +13,7 @@ from daskfind import find, open_run, simulate
 from daskfind.core.mask import bounds
 from daskfind.core.window import Window
 from daskfind.simulation import draw_galaxies
-from daskfind.survey.injection.galaxies import placed, with_galaxies
+from daskfind.survey.injection.galaxies import placed, recovered, with_galaxies
 
 TUNED = LONG_SURVEY | {"scfind.kernelsZ": "0,3,7,15,31,63", "scfind.threshold": 5, "reliability.scaleKernel": 0.5}
 TUNED |= {"linker.minSizeXY": 1, "linker.minSizeZ": 1, "reliability.minSNR": 0}
@@ -99,13 +99,17 @@ def real_noise(bench: Bench, rounds: int = 12) -> Rows:
     baseline, path = find(bench.real_cube, settings=QUIET), bench.folder / "injected.fits"
     own = [bounds(row) for row in baseline.sources.table]
     cube, totals = baseline.cube, {name: np.zeros(3, int) for name in ("daskfind", *PEERS)}
+    misses = []
     for seed in range(rounds):
         drawn = draw_galaxies(cube.shape, 25, beam=cube.axes.beam.pixels, channel_kms=cube.axes.channel_kms, seed=seed)
         galaxies = placed(drawn, baseline)
         fits.writeto(
             path, with_galaxies(galaxies, baseline).read(Window.whole(cube.shape)), cube.header, overwrite=True
         )
-        found = {"daskfind": find(path, settings=QUIET).catalogue}
+        run = find(path, settings=QUIET)
+        measured, _ = recovered(galaxies, run, baseline)
+        misses += list(abs((measured["f_sum"] - measured["flux"]) / measured["err_f_sum"])[measured["found"]].value)
+        found = {"daskfind": run.catalogue}
         found |= {peer: sofia_catalogue(bench, path, parameters) for peer, parameters in PEERS.items()}
         for name, rows in found.items():
             if rows is not None:
@@ -113,5 +117,7 @@ def real_noise(bench: Bench, rounds: int = 12) -> Rows:
                 places = [Window.voxel(round(row[axis]) for axis in "zyx") for row in rows]
                 known = np.array([any((place & box).size for box in own) for place in places], bool)
                 totals[name] += len(galaxies), near.any(axis=0).sum(), (~near.any(axis=1) & ~known).sum()
+    errors = f"{np.mean(np.less_equal(misses, 1)):.0%}, {np.mean(np.greater(misses, 3)):.1%}"
     for name, (injected, true, false) in totals.items():
-        yield {"Finder": name, "Injected": injected, "Found": true, "False rows": false}
+        row = {"Finder": name, "Injected": injected, "Found": true, "False rows": false}
+        yield row | {"Fluxes within 1σ, beyond 3σ": errors * (name == "daskfind")}

@@ -27,7 +27,7 @@ PRESETS = frozendict[str, frozendict[str, Any]](
         "detect.kernels_xy": (0, 6),
         "detect.kernels_z": (1, 2, 4, 8, 16, 32),
         "detect.opening": True,
-        "reliability.min_snr": 0.5,
+        "reliability.min_snr": 1.25,
         "physical.enable": True,
     },
 )

@@ -29,6 +29,8 @@ PRIOR_DECAY, PRIOR_PEAKS = 1.07, 30
 ECHO_SNR, LEAST_ECHO = 1.2, 6.0
 """The wings and sidelobes of a bright source raise the peaks around it by about the first, and so carry noise up to
 the second."""
+STRONGEST_ECHO = 10.0
+"""Of thousands of detections beside the bright galaxies of our mocks, those above this S/N were galaxies too."""
 ROUNDS = 6
 """Enough where sources stand out. Further rounds would take chance excesses of faint peaks for sources."""
 
@@ -37,8 +39,9 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
     """The log of the odds that a positive detection is a source, for each kernel and bin."""
     positive, negative = counts = np.zeros((2, len(kernels), BINS))
     for rows in partitions:
-        if "echo" in rows.dtype.names:  # weak negative ones are still noise
-            rows = rows[~rows["echo"] | ((rows["f_sum"] < 0) & (rows["peak_snr"] < LEAST_ECHO - ECHO_SNR))]
+        if "echo" in rows.dtype.names:  # weak negative ones are still noise, and strong positive ones sources
+            snr = rows["peak_snr"]
+            rows = rows[~rows["echo"] | np.where(rows["f_sum"] < 0, snr < LEAST_ECHO - ECHO_SNR, snr > STRONGEST_ECHO)]
         for table, sign in zip(counts, (1, -1), strict=True):
             kernel, place = _locate(rows[space.counted(rows, sign)], kernels, threshold)
             np.add.at(table, (kernel, place.astype(int)), 1)
@@ -53,7 +56,7 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
         decay = (np.sum(peaks * (snr**2 - threshold**2) / 2) + PRIOR_DECAY * PRIOR_PEAKS) / (peaks.sum() + PRIOR_PEAKS)
         noise = (peaks.sum(axis=1, keepdims=True) + 0.5) * -np.diff(np.exp(-rise / max(decay, 1)))
         share = noise / (noise + artefacts)
-        artefacts = PRIOR_ARTEFACTS * prior + smoother.of_others(negative, 1 - share)
+        artefacts = np.maximum(smoother.of_others(negative, 1 - share) - COMPANY * smoother.own, PRIOR_ARTEFACTS * prior)
         real = sources / (sources + noise + artefacts)
         sure = smoother.across.T @ np.sum(positive * (real > 0.95), axis=1, keepdims=True)
         floor = (PRIOR_SOURCES + FLOOR * len(kernels) * sure) * prior

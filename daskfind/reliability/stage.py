@@ -56,7 +56,7 @@ def space_for(cube: Cube, settings: Reliability) -> Space:
     return Space(settings.axes, read_pixels(settings.exclude, cube.axes, setting="reliability.exclude"))
 
 
-@stage(version=3)
+@stage(version=4)
 def rate(work: Workspace, candidates: Candidates, prepared: Prepared, settings: Reliability) -> Rated:
     """Learn from the negative detections, then rate each partition of the candidates' dataframe."""
     space, model = space_for(prepared.searched, settings), None
