@@ -56,7 +56,9 @@ def fit_odds(partitions: Iterable[Rows], space: Space, kernels: Sequence[Kernel]
         decay = (np.sum(peaks * (snr**2 - threshold**2) / 2) + PRIOR_DECAY * PRIOR_PEAKS) / (peaks.sum() + PRIOR_PEAKS)
         noise = (peaks.sum(axis=1, keepdims=True) + 0.5) * -np.diff(np.exp(-rise / max(decay, 1)))
         share = noise / (noise + artefacts)
-        artefacts = np.maximum(smoother.of_others(negative, 1 - share) - COMPANY * smoother.own, PRIOR_ARTEFACTS * prior)
+        artefacts = np.maximum(
+            smoother.of_others(negative, 1 - share) - COMPANY * smoother.own, PRIOR_ARTEFACTS * prior
+        )
         real = sources / (sources + noise + artefacts)
         sure = smoother.across.T @ np.sum(positive * (real > 0.95), axis=1, keepdims=True)
         floor = (PRIOR_SOURCES + FLOOR * len(kernels) * sure) * prior

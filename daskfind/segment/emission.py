@@ -83,7 +83,7 @@ class Emission:
         self.changed: list[Window] = []
 
     def take_all(self, known: Sequence[Peak], zones: Sequence[Window]) -> None:
-        """Take the `known` peaks and those in the `zones` of all detections, the strongest first, until none is left."""
+        """Take the `known` peaks and those in all detections' `zones`, the strongest first, until none is left."""
         # With every zone's peak known, one that is clear or the strongest is no echo, and needs no search first.
         sure = min(CLEAR_SNR, max(known).snr) if len(known) == len(zones) else np.inf
         self.take_apart([peak for peak in known if peak.snr >= sure and self.stands(peak)])
@@ -170,7 +170,9 @@ class Emission:
                 return step, triple(np.add(np.unravel_index(snr.argmax(), snr.shape), box.start))
         return best, place
 
-    def flood(self, step: Step, place: Triple, sign: float, contour: float, rim: int) -> tuple[Window, np.ndarray, np.ndarray]:
+    def flood(
+        self, step: Step, place: Triple, sign: float, contour: float, rim: int
+    ) -> tuple[Window, np.ndarray, np.ndarray]:
         """A box, the smoothed residual in it, and the free voxels above the contour that connect to `place`."""
         box = self.around(place, step.kernel, 1.2)
         while True:

@@ -69,7 +69,7 @@ def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: 
 
 @register_jitable
 def _neighbours(voxel: int, shape: Triple) -> tuple[int, ...]:
-    """The flat indices of the six voxels that share a face with one, the later three first; its own beyond the array."""
+    """The flat indices of a voxel's six neighbours, the later three first. Beyond the array it is its own."""
     nz, ny, nx = shape
     z, y, x, plane = voxel // (ny * nx), voxel // nx % ny, voxel % nx, ny * nx
     return (
