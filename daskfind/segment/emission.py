@@ -215,7 +215,7 @@ def _free(labels: np.ndarray, start: Triple, stop: Triple) -> np.ndarray:
             for word in range(start[2] // LANES, -(-stop[2] // LANES)):
                 bits, first = 0, word * LANES
                 for x in range(max(start[2], first), min(stop[2], first + LANES)):
-                    bits |= np.int64(labels[z, y, np.uint64(x)] == 0) << (x - first)
+                    bits |= int(labels[z, y, np.uint64(x)] == 0) << (x - first)
                 free[z, y, word] = bits
     return free
 

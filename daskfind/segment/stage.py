@@ -124,7 +124,7 @@ def _sew(claims: Claims, index: int) -> Arrays:
     """Pairs of labels that two tiles gave to one source: they share over half of the smaller's voxels in a layer."""
     pairs, own = [np.empty((0, 2), np.int64)], claims.stored[index]
     for start, stop in own["faces"].tolist():
-        layer = Window(start, stop)
+        layer = Window(triple(start), triple(stop))
         ours, theirs = (paint(runs, layer).ravel() for runs in (clip(own["beyond"], layer), claims.runs(layer)))
         keys, shared = np.unique((ours.astype(np.int64) << 32 | theirs)[(ours > 0) & (theirs > 0)], return_counts=True)
         both = np.column_stack(np.divmod(keys, 2**32))
