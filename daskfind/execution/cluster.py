@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from multiprocessing import forkserver
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,10 +86,9 @@ def connect(
             workers, threads, size = _share_machine(workers, threads, size)
             _start_fork_server()
         # Now, since the dashboard's threads fail on a pandas that the search is still importing.
-        import dask.dataframe as _
-
+        import_module("dask.dataframe")
         # Imported within `dask.config.set`, it would lose all its default settings at the end of that block.
-        import distributed as _  # noqa: F401, F811
+        import_module("distributed")
 
         tls.isolate_failures()
         if scheduler is not None:
