@@ -46,7 +46,7 @@ def measure(work: Workspace, prepared: Prepared, sources: Sources, settings: Mea
     return Measured(batches, work.declare("measure", task, len(batches)))
 
 
-@stage(version=1, reads_results=True)
+@stage(version=2, reads_results=True)
 def tabulate(
     results: Measured, sources: Sources, prepared: Prepared, finder: Finder, rated: Rated, settings: Measure
 ) -> Table:

@@ -7,8 +7,9 @@ from daskfind.detect import Finder
 
 SIGMA_PER_RADIUS = 0.4
 """A Gaussian of this σ averages beam-sized noise as a disc does, within 4% for radii of one to three beams."""
-CHOICE_VARIANCE = 1.3
-"""An aperture that follows noisy data sums to a flux of this much more variance than a fixed one."""
+CHOICE_VARIANCE = 1.7
+"""An aperture that follows noisy data sums to a flux of this much more variance than a fixed one. It is fitted so
+that two thirds of the model galaxies in the benchmarks `depth` and `real-noise` lie within their errors."""
 
 
 def correlated_voxels(finder: Finder, pixels: np.ndarray, channels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskfind.core.mask import boxes_of, components, extents, find_runs
 from daskfind.core.window import Window
-from daskfind.segment.tree import DEEP
+from daskfind.segment.tree import DEEP, HORN_RATIO
 
 FURTHEST_BEAMS = 3.0
 """A disc's velocity field is continuous, so one horn ends within this distance on the sky of where the other starts."""
@@ -47,7 +47,8 @@ def join_horns(
     pairs = []
     for a, b in np.argwhere((ends[:, 0, None] < starts[:, 0]) & (beams <= FURTHEST_BEAMS)).tolist():
         tube, depths = _tube(ends[a], starts[b], TROUGH_BEAMS * beam, owners.shape), extents(boxes[[a, b]])[0]
-        if not np.isin(holders := owners[tuple(tube)], (0, a + 1, b + 1)).all():
+        holders, ratio = owners[tuple(tube)], np.divide(*np.sort(summits["moments"][[a, b], 0])[::-1])
+        if ratio > HORN_RATIO or not np.isin(holders, (0, a + 1, b + 1)).all():
             continue
         last, first = boxes["z_max"][a], boxes["z_min"][b]
         if first < last:
@@ -56,7 +57,7 @@ def join_horns(
         margin, z = max(depths.min() // 4, LEAST_CHANNELS), tube[0]
         sides = (z > last - margin) & (z <= first), (z >= last) & (z < first + margin)
         trough, sigma = min(data[tuple(tube[:, side])].mean() for side in sides), noise(last, first - last + margin)
-        unequal = max(np.ptp(np.log(summits["moments"][[a, b], 0])) - 1, 0)
+        unequal = max(np.log(ratio) - 1, 0)
         doubt = PER_GAP * (first - last) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
         least = DEEP * summits["peak"][[a, b]].min()
         if trough >= min(least + doubt * sigma, max(least, SURE_SNR * sigma)):

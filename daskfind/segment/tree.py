@@ -16,6 +16,8 @@ than the first, and the parts of single galaxies more than the second."""
 SAME_LINE, OTHER_HORN = 0.9, 0.2
 """The velocities are those of one disc if the spectra on both sides of the saddle are this alike, as a cosine: the
 velocity field is continuous. They also are if the two whole spectra are at most this alike, as horns are."""
+HORN_RATIO = 7.0
+"""The most that one horn outshines the other. A fainter line beside a disc's is a companion's."""
 SADDLE_BEAMS = 1.5
 """The spectra at a saddle are summed within this radius."""
 PROMINENCE = 3.5
@@ -147,7 +149,8 @@ def _join(
         peak = basins[low].peak
         joins = saddle.level >= min(SHALLOW * peak, peak - PROMINENCE * basins[low].noise)
         if high != low and not joins and saddle.level >= DEEP * peak:
-            joins = _likeness(basins[high].moments, basins[low].moments) <= OTHER_HORN
+            ours, theirs = basins[high].moments, basins[low].moments
+            joins = _likeness(ours, theirs) <= OTHER_HORN and ours[0] <= HORN_RATIO * theirs[0]
             joins = joins or _continuity(owners, brightness, parent, (high, low), saddle, radius) >= SAME_LINE
         if high != low and joins:
             parent[low] = high

@@ -221,7 +221,7 @@ def test_every_accepted_candidate_is_in_a_source(edited, tmp_path):
     simulate(tmp_path / "crowd.fits", (200, 50, 50), sources=6, snr=(10, 20), seed=1)
     options = {"cube": tmp_path / "crowd.fits", "out": tmp_path, "settings": {"select.min_snr": 0}}
     before = edited(**options)
-    best = before.candidates.compute().query("id == 0 and f_sum > 0").nlargest(12, "peak_snr")
+    best = before.candidates.compute().query("id == 0 and f_sum > 0").nlargest(40, "peak_snr")
     x, y, z = best[["x", "y", "z"]].to_numpy().T
     places = zip(*before.cube.axes.sky(x, y, z), before.cube.axes.spectral(z).value, strict=True)
     run = edited(*(f"accept,{ra},{dec},{freq}" for ra, dec, freq in places), **options)
