@@ -20,6 +20,8 @@ FLOOR, PATCH = 0.15, 12
 cell is that in its square of `PATCH` cells."""
 POINT_POWER = 24.0
 """A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
+MOST_UNEVEN = 6.0
+"""The power of noise in a cell is at most this many times that of its ring."""
 FINE_BEAMS, FINE_FLOOR = 3.0, 0.05
 """A wave shorter than three beams harms a search little, and an array's noise is uneven there. Its power counts for
 less, down to a twentieth."""
@@ -69,6 +71,20 @@ def whitened(transforms: np.ndarray) -> np.ndarray:
     logs = pooled(np.log(np.where(some > 0, some, np.nan)).mean(0, keepdims=True), PATCH)[0]
     power /= enlarged(np.fmax(np.exp(logs + np.float32(np.euler_gamma)), 1), PATCH, power.shape[1:])
     return power
+
+
+def has_point(transforms: np.ndarray, power: np.ndarray, summed: np.ndarray, beam: float) -> bool:
+    """Whether a cell stands out in the whitened `power` of some transforms, or in that of their sum.
+
+    An array makes some cells noisier than their rings in every channel, which the differences between planes show.
+    """
+    peaks = np.maximum(power.max(0), summed[0]) * harm(power.shape[1:], beam)
+    loud = peaks > POINT_POWER
+    if len(power) < 6 or not loud.any():
+        return bool(loud.any())
+    scores = np.sqrt(power[:, loud]) * np.exp(1j * np.angle(transforms[:, loud]))
+    noise = np.median(np.abs(scores[2:] - scores[:-2]) ** 2, axis=0) / math.log(4)
+    return bool(np.any(peaks[loud] > POINT_POWER * np.clip(noise, 1, MOST_UNEVEN)))
 
 
 @lru_cache(maxsize=8)

@@ -152,8 +152,7 @@ def _may_hold_patterns(groups: np.ndarray, layout: Layout) -> bool:
     scores /= scatter(scores)
     transforms = fourier.transformed(scores / relative_noise(scores, beam, careful=False))
     power, summed = fourier.whitened(transforms), fourier.whitened(transforms.sum(0)[None])
-    most = np.max(np.maximum(power.max(0), summed) * fourier.harm(power.shape[1:], beam))
-    return most > fourier.POINT_POWER or scans.direction(power, summed, beam) is not None
+    return fourier.has_point(transforms, power, summed, beam) or scans.direction(power, summed, beam) is not None
 
 
 def _subtract_patterns(data: np.ndarray, layout: Layout, flaws: Flaws) -> tuple[list[Stripe], list[scans.Scans]]:
