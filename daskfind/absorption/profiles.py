@@ -10,6 +10,9 @@ lazy from scipy import ndimage
 SMOOTHED_SNR = 15.0
 """A line's depth and width are read from its spectrum, smoothed to this S/N but by no more than half its width."""
 MAX_LINES = 20
+ALIKE, RIPPLE_TURNS, RIPPLE_FILL = 0.5, 3, 0.4
+"""A ripple turns three times between troughs and crests of half a dip's depth, and is beyond that for this share of
+the way. A line between two horns turns twice, and a forest of lines leaves most channels empty."""
 
 
 class Noise(NamedTuple):
@@ -59,6 +62,14 @@ def dips(spectrum: np.ndarray, noise: Noise, widest: int) -> Iterator[Dip]:
     for _ in range(MAX_LINES):
         yield (dip := deepest_dip(spectrum, noise, widest))
         spectrum[extent(spectrum, dip)] = 0
+
+
+def is_trough(spectrum: np.ndarray, dip: Dip) -> bool:
+    """Whether a dip is one of the troughs of a standing wave, which alternate with crests like them."""
+    means = ndimage.uniform_filter1d(np.nan_to_num(spectrum), (dip.stop - dip.first) // 2 | 1)
+    alike = np.flatnonzero(np.abs(means) > -ALIKE * np.nanmean(spectrum[dip.first : dip.stop]))
+    turns = np.count_nonzero(np.diff(means[alike] > 0))
+    return turns >= RIPPLE_TURNS and len(alike) > RIPPLE_FILL * np.ptp(alike)
 
 
 def measure_line(spectrum: np.ndarray, noise: Noise, dip: Dip) -> dict[str, float]:

@@ -10,7 +10,7 @@ from astropy.table import Table
 
 from daskfind.absorption import blind
 from daskfind.absorption.continuum import ContinuumImage
-from daskfind.absorption.profiles import Dip, deepest_dip, dips, measure_line, optical_depth
+from daskfind.absorption.profiles import Dip, deepest_dip, dips, is_trough, measure_line, optical_depth
 from daskfind.absorption.sightlines import Sightline, major_pixels
 from daskfind.absorption.table import LIMIT_KMS, LIMIT_SIGMAS, ROW, rows_of, tabulate_lines
 from daskfind.config.output import Measure
@@ -24,8 +24,8 @@ from daskfind.io.cube import Cube
 from daskfind.merge import Candidates
 from daskfind.prepare import Prepared
 
-MARGIN_CHANNELS = 64
-"""A detection's spectrum is read this far beyond it, to measure the noise."""
+MARGIN_WIDTHS, MARGIN_CHANNELS = 8, 64
+"""A detection's spectrum is read this far beyond it, to see any ripple and to measure the noise."""
 TRIALS_PER_CHANNEL = 4.0
 """All the boxcars that are tried on a spectrum count as this many independent trials for each channel."""
 WIDEST = 1 / 3
@@ -58,7 +58,7 @@ class AbsorptionLines:
         return [f"Found {found:,} absorption line(s){limits}"] * (len(lines) > 0)
 
 
-@stage(version=2)
+@stage(version=3)
 def find_absorption(
     work: Workspace, candidates: Candidates, prepared: Prepared, given: Input, settings: Absorption, measure: Measure
 ) -> AbsorptionLines:
@@ -111,12 +111,12 @@ def _search_candidates(
         width = int(width)
         if (place := blind.point_source(searched, slice(z - width // 2, z + width // 2 + 1), y, x)) is None:
             continue
-        first = max(z - 3 * width - MARGIN_CHANNELS, 0)
-        sightline = Sightline.read(measured, slice(first, z + 3 * width + MARGIN_CHANNELS), *place)
+        reach = MARGIN_WIDTHS * width + MARGIN_CHANNELS
+        sightline = Sightline.read(measured, slice(first := max(z - reach, 0), z + reach), *place)
         near = np.abs(first + np.arange(len(sightline.spectrum)) - z) <= width + 1
         if sightline.noise.rms > 0:
             dip = deepest_dip(np.where(near, sightline.spectrum, 0), sightline.noise, near.sum())
-            if dip.snr > 0:
+            if dip.snr > 0 and not is_trough(sightline.spectrum, dip):
                 lines.append(_line(sightline, dip, first, *place) | {"snr": snr, "chance": chance})
     return {"lines": rows_of(lines)}
 
@@ -153,6 +153,8 @@ def _search_sources(sources: Stored, searched: Cube, measured: Cube, settings: A
             chance = -math.expm1(-trials * math.erfc(dip.snr / math.sqrt(2)) / 2)
             if chance >= settings.chance or np.nansum(sightline.spectrum[dip.first : dip.stop]) >= 0:
                 break
+            if is_trough(scores.spectrum, dip):
+                continue
             line = _line(sightline, dip, 0, y, x) | {"snr": dip.snr, "chance": chance}
             found.append(line | _optical_depths(sightline, line, continuum))
         lines += [line | limits for line in found or [{"y": y, "x": x, "err_depth": noise.rms}]]

@@ -9,8 +9,10 @@ lazy from scipy import ndimage
 from daskfind.prepare.flaws.spectra import gaussians
 from daskfind.prepare.noise.statistics import estimate
 
-GAINS = frozendict(polynomial=7.0, wave=10.0, step=18.0, line=30.0)
+GAINS = frozendict(polynomial=7.0, wave=6.0, step=18.0, line=30.0)
 """By how much a term of each kind must lower χ². A wave (two terms), a step or a line is the best of many."""
+CYCLES_COST = 4.0
+"""A wave must gain this much more for each factor e in its number of cycles, as noise has many more short waves."""
 MAX_DEGREE, MAX_TERMS, SMOOTH_WAVES = 6, 96, 2
 SHORTEST_STEP = 1 / 64
 """As a share of the band. A pair of closer steps is a line."""
@@ -155,15 +157,17 @@ def _fit_terms(
     for _ in range(2):
         while len(fit.basis) < min(MAX_TERMS, len(free) / 3):
             trials = [("polynomial", polynomials[degree + 1 : degree + 1 + more]) for more in (1, 2)]
-            trials += [("wave", fit.best_wave())] if waves else []
+            cycles = fit.best_cycles() if waves else 1
+            trials += [("wave", _wave(cycles, count))] if waves else []
             trials += [("step", _steps(fit.best_step(steps), count))] if stepped else []
             trials += [("line", fit.best_shape(shapes))] if shapes is not None and not line.any() else []
-            profits = [fit.gain(terms) - GAINS[kind] * len(terms) for kind, terms in trials]
+            costs = [GAINS[k] * len(terms) + (k == "wave") * CYCLES_COST * math.log(cycles) for k, terms in trials]
+            profits = np.subtract([fit.gain(terms) for _, terms in trials], costs)
             if max(profits) <= 0:
                 break
             kind, terms = trials[np.argmax(profits)]
             fit.add(terms)
-            cost, line = cost + GAINS[kind] * len(terms), terms if kind == "line" else line
+            cost, line = cost + costs[np.argmax(profits)], terms if kind == "line" else line
             if kind == "step":
                 steps.append(int(terms.argmax()))
             else:
@@ -176,6 +180,11 @@ def _fit_terms(
         terms = np.vstack([*smooth, _steps(steps, count)])
         line = line * np.linalg.lstsq((terms * roots).T, held * roots)[0][(terms == line).all(1).argmax()]
     return _Baseline(held - fit.left / roots - line[0], len(fit.basis), cost + fit.left @ fit.left, line[0])
+
+
+def _wave(cycles: float, count: int) -> np.ndarray:
+    phase = 2 * np.pi * cycles * np.arange(count) / count
+    return np.array([np.cos(phase), np.sin(phase)])
 
 
 def _steps(channels: list[int], count: int) -> np.ndarray:
@@ -202,12 +211,12 @@ class _Fit:
         new = self._new_part(terms)
         self.basis, self.left = np.vstack([self.basis, new]), self.left - new @ self.left @ new
 
-    def best_wave(self) -> np.ndarray:
-        count, padding = len(self.left), 16
-        power = np.abs(np.fft.rfft(self.left * self.roots, padding * count))
-        cycles = (padding + power[padding:].argmax()) / padding
-        phase = 2 * np.pi * cycles * np.arange(count) / count
-        return np.array([np.cos(phase), np.sin(phase)])
+    def best_cycles(self) -> float:
+        """The number of cycles in the band of the wave that gains most, for its cost."""
+        padding = 16
+        sums = np.fft.rfft(self.left * self.roots, padding * len(self.left))[padding:]
+        cycles = 1 + np.arange(len(sums)) / padding
+        return cycles[np.argmax(2 * np.abs(sums) ** 2 / (self.roots @ self.roots) - CYCLES_COST * np.log(cycles))]
 
     def best_shape(self, shapes: np.ndarray) -> np.ndarray:
         """Of some binned spectra, the one that gains most, in channels."""
