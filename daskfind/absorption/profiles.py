@@ -69,7 +69,7 @@ def is_trough(spectrum: np.ndarray, dip: Dip) -> bool:
     means = ndimage.uniform_filter1d(np.nan_to_num(spectrum), (dip.stop - dip.first) // 2 | 1)
     alike = np.flatnonzero(np.abs(means) > -ALIKE * np.nanmean(spectrum[dip.first : dip.stop]))
     turns = np.count_nonzero(np.diff(means[alike] > 0))
-    return turns >= RIPPLE_TURNS and len(alike) > RIPPLE_FILL * np.ptp(alike)
+    return bool(turns >= RIPPLE_TURNS and len(alike) > RIPPLE_FILL * np.ptp(alike))
 
 
 def measure_line(spectrum: np.ndarray, noise: Noise, dip: Dip) -> dict[str, float]:

@@ -33,8 +33,8 @@ def subtract_product(data: np.ndarray, spectrum: np.ndarray, image: np.ndarray) 
 
 @jit
 def _subtract_product(data: np.ndarray, strides: tuple, spectrum: np.ndarray, image: np.ndarray) -> None:
-    for z in np.flatnonzero(spectrum):
-        for y in range(len(image)):
+    for z in range(len(spectrum)):
+        for y in range(len(image) if spectrum[z] else 0):
             row, factor, levels = data[z * strides[0] + y * strides[1] :], spectrum[z], image[y]
             for x in range(len(levels)):
                 row[x] -= factor * levels[x]

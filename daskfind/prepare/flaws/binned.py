@@ -148,7 +148,7 @@ def find_peaks(tile: Smoothed, threshold: float) -> tuple[list[Peak], np.ndarray
         if not np.all(errors > 0):
             continue
         rows = scores.reshape(len(scores), -1).T
-        snr = np.sqrt(np.square(rows) @ errors**-2).reshape(scores.shape[1:])
+        snr = np.sqrt(np.square(rows / errors.astype(np.float32)).sum(1)).reshape(scores.shape[1:])
         sigmas = spectra.significance(rows, errors * tile.excess[scale]).reshape(snr.shape)
         # Clipping flattens a strong peak, whose place the plain S/N then tells.
         height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(errors)) / 1.5, 0)

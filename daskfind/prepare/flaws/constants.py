@@ -19,9 +19,9 @@ ROUNDED = 1e-3
 def find_constants(data: np.ndarray) -> np.ndarray:
     """The patches of one value in a block of shape (nz, ny, nx), as rows of z, y, and the first and the end of x."""
     # Every fourth row, a different one from plane to plane, is enough to tell that there are none.
-    if data.shape[2] < SHORTEST or sum(_repeats(data[k::4, k::4]) for k in range(4)) < CHANCE_REPEATS:
+    if data.shape[2] < SHORTEST or _repeats(data, 4) < CHANCE_REPEATS:
         return np.empty((0, 4), np.int32)
-    planes = [z for z, plane in enumerate(data) if _repeats(plane)]
+    planes = [z for z in range(len(data)) if _repeats(data[z : z + 1], 1)]
     longest = min(LONGEST, data.shape[2])
     repeated, runs, fills = np.transpose([_describe_runs(data[z], longest // 2) for z in planes])
     # Planes without a repeat have as many runs as pixels.
@@ -33,8 +33,17 @@ def find_constants(data: np.ndarray) -> np.ndarray:
     return np.concatenate([_equal_runs(data[z], z, length, fill) for z, fill in zip(planes, fills, strict=True)])
 
 
-def _repeats(rows: np.ndarray) -> int:
-    return int(np.count_nonzero(rows[..., 1:] == rows[..., :-1]) + np.count_nonzero(rows == 0))
+@jit
+def _repeats(data: np.ndarray, step: int) -> int:
+    """How many pixels are zero or equal the next, in every `step`-th row."""
+    total = 0
+    for z in range(len(data)):
+        for y in range(z % step, data.shape[1], step):
+            count = np.int32(data[z, y, -1] == 0)
+            for x in range(data.shape[2] - 1):
+                count = np.int32(count + (data[z, y, x] == data[z, y, x + 1]) + (data[z, y, x] == 0))
+            total += int(count)
+    return total
 
 
 @jit

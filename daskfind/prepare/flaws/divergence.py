@@ -13,7 +13,7 @@ CELL_BEAMS, LEAST_CELLS = 2.5, 6
 EDGE = 2.5
 """It reaches as far as cells are this many times louder than usual."""
 LEAST_SAMPLED = 3
-"""A channel is examined if this many more of its sampled pixels than is usual are wildly negative."""
+"""A channel is examined if this many more of its sampled pixels than is usual are wildly negative, and as many σ."""
 
 
 def find_divergence(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
@@ -23,7 +23,8 @@ def find_divergence(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndar
     """
     counts, found = np.sum(sampled(data) < -WILD * noise[:, None, None], axis=(1, 2)), [np.empty((0, 4), np.int32)]
     known, cell = np.flatnonzero(noise > 0), math.ceil(CELL_BEAMS * beam)
-    if not len(known) or not len(doubtful := np.flatnonzero(counts >= 4 * np.min(counts[known]) + LEAST_SAMPLED)):
+    least = 4 * counts[known].min() + LEAST_SAMPLED * (1 + np.median(counts[known]) ** 0.5) if len(known) else np.inf
+    if not len(doubtful := np.flatnonzero(counts >= least)):
         return found[0]
     quiet = known[np.argsort(counts[known], kind="stable")[:3]]
     usual = np.fmax(np.median([_extremes(data[z], cell).min(0) / noise[z] for z in quiet], axis=0), 2)

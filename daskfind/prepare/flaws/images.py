@@ -99,18 +99,12 @@ def sample_stride(shape: tuple[int, ...]) -> int:
     return max(math.isqrt(math.prod(shape) // SAMPLE_PIXELS), 1)
 
 
-def sampled_rows(shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """Rows of an image, and a step along them, that leave about `SAMPLE_PIXELS`. Few rows take little to read."""
-    stride = sample_stride(shape)
+def sampled(planes: np.ndarray) -> np.ndarray:
+    """A view of about `SAMPLE_PIXELS` of each plane. They lie in few rows, which take little to read."""
+    stride = sample_stride(planes.shape[1:])
     along = max(stride // 2, min(stride, 2))
     down = stride**2 // along
-    return np.arange(min(down, shape[0]) // 2, shape[0], down), along
-
-
-def sampled(planes: np.ndarray) -> np.ndarray:
-    """The `sampled_rows` of each plane."""
-    rows, stride = sampled_rows(planes.shape[1:])
-    return planes[:, rows, ::stride]
+    return planes[:, min(down, planes.shape[1]) // 2 :: down, ::along]
 
 
 def scatter(planes: np.ndarray) -> np.ndarray:
@@ -128,7 +122,22 @@ def inverse_variance(noise: np.ndarray) -> np.ndarray:
 
 def smoothed(planes: np.ndarray, fwhm: float) -> np.ndarray:
     """Images, on the last two axes, under a Gaussian of `fwhm` pixels. Blanks and the outside count as zero."""
-    return ndimage.gaussian_filter(zeroed(planes), fwhm / FWHM_PER_SIGMA, mode="constant", truncate=3, axes=(-2, -1))
+    reach, (ny, nx) = round(3 * fwhm / FWHM_PER_SIGMA), planes.shape[-2:]
+    weights = 0.5 ** (2 * np.arange(-reach, reach + 1, dtype=np.float32) / np.float32(fwhm)) ** 2
+    weights /= weights.sum()
+    out = np.empty(planes.shape, np.float32)
+    padded = np.zeros((ny + 2 * reach + 1, nx + 2 * reach), np.float32)
+    # Shifts of a flat image stay in the cache and in single precision, which makes them quicker than SciPy.
+    for index in np.ndindex(planes.shape[:-2]):
+        padded[reach : reach + ny, reach : reach + nx] = zeroed(planes[index])
+        flat = padded.ravel()
+        for step in (padded.shape[1], 1):
+            shifts = [flat[k * step : len(flat) - (2 * reach - k) * step] for k in range(2 * reach + 1)]
+            flat = weights[reach] * shifts[reach]
+            for k in range(reach):
+                flat += weights[k] * (shifts[k] + shifts[~k])
+        out[index] = flat[: ny * padded.shape[1]].reshape(ny, -1)[:, :nx]
+    return out
 
 
 def cell_size(shape: tuple[int, ...], beam: float) -> int:
@@ -167,7 +176,7 @@ def relative_noise(planes: np.ndarray, beam: float, *, careful: bool = True) -> 
         Of shape (ny, nx), with a median near 1.
     """
     (count, ny, nx), cell = planes.shape, cell_size(planes.shape[1:], beam)
-    lag, stride = min(2, count - 1), max(cell // 5, 1)
+    lag, stride = min(2, count - 1), max(cell // (5 if careful else 3), 1)
     changes = (planes[lag:, ::stride, ::stride] - planes[: count - lag, ::stride, ::stride]).transpose(1, 2, 0)
     side = cell // stride
     changes = np.pad(changes, [(0, -n % side) for n in changes.shape[:2]] + [(0, 0)], constant_values=np.nan)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
 from daskfind.prepare.flaws.binned import Smoothed, find_peaks
 from daskfind.prepare.flaws.cleaning import LEAST_BINS, NEAR_BEAMS, Residual, Tile
-from daskfind.prepare.flaws.images import blanks_allowed, inverse_variance, zeroed
+from daskfind.prepare.flaws.images import averaged, blanks_allowed, inverse_variance
 from daskfind.prepare.flaws.kinds import Flaw, listed
 from daskfind.prepare.flaws.layout import Layout
 from daskfind.prepare.flaws.mend import channel_statistics
@@ -100,16 +101,14 @@ def _fit_tile(cube: Cube, layout: Layout, swept: Stored[Swept], summary: Stored,
 def _swept_bins(swept: Stored[Swept], layout: Layout, tile: int) -> np.ndarray:
     """A tile's bins, from each block's part of them, without those that are blank."""
     edges, blocks = layout.bin_edges, layout.blocks_of(tile)
-    unit = max(swept[index]["weights"].max() for index in blocks) or 1
-    sums, norms = np.zeros((2, len(edges) - 1, *swept[tile]["bins"].shape[1:]), np.float32)
-    for index in blocks:
-        first = int(np.searchsorted(edges, layout.blocks[index].start[0], "right")) - 1
-        for n, (plane, weight) in enumerate(zip(swept[index]["bins"], swept[index]["weights"], strict=True), first):
-            sums[n] += zeroed(plane) * np.float32(weight / unit)
-            norms[n] += np.isfinite(plane) * np.float32(weight / unit)
-    with np.errstate(invalid="ignore"):
-        sums /= norms
-    return sums[norms.any(axis=(1, 2))]
+    firsts = np.union1d(edges[:-1], [layout.blocks[index].start[0] for index in blocks])
+    parts = [(index, n) for index in blocks for n in range(len(swept[index]["weights"]))]
+    bins = []
+    for first, stop in pairwise(np.searchsorted(firsts, edges)):
+        planes, weights = (np.array([swept[i][name][n] for i, n in parts[first:stop]]) for name in ("bins", "weights"))
+        if weights.any():
+            bins.append(averaged(planes, weights / weights.max(), np.array([0, len(planes)]), 1)[0])
+    return np.array(bins)
 
 
 def _shows_continuum(bins: np.ndarray, layout: Layout) -> bool:

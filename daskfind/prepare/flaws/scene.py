@@ -84,20 +84,19 @@ class Scene:
         """
         shares = np.abs(np.where(factors == 0, 0, self.noise) * factors) ** 2
         terms = np.array([factors.real, factors.imag, shares / (shares.sum() or 1)], np.float32)
-        real, imaginary, weights = _combine(self.data, self.free, terms)
+        real, imaginary, weights = sums = np.zeros((3, *self.data.shape[1:]), np.float32)
+        _combine(self.data, self.free, terms, sums)
         return (real + 1j * imaginary) / self.gain, weights
 
 
 @jit
-def _combine(data: np.ndarray, free: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    out = np.zeros((3, data.shape[1], data.shape[2]), np.float32)
-    for z in np.flatnonzero(terms[2]):
+def _combine(data: np.ndarray, free: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+    for z in range(len(data)):
         a, b, share = terms[0, z], terms[1, z], terms[2, z]
-        for y in range(data.shape[1]):
+        for y in range(data.shape[1] if share else 0):
             real, imaginary, weights, row, used = out[0, y], out[1, y], out[2, y], data[z, y], free[z, y]
             for x in range(len(row)):
                 value = row[x] if used[x] else np.float32(0)
                 real[x] += a * value
                 imaginary[x] += b * value
                 weights[x] += share if used[x] else np.float32(0)
-    return out

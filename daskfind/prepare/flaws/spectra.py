@@ -32,7 +32,7 @@ SMOOTH_TERMS, TERM_COST, LINE_COSTS = 9, 2.5, (4.0, 16.0)
 
 def significance(spectra: np.ndarray, errors: np.ndarray, gap: float = 0) -> np.ndarray:
     """How far each spectrum is from zero, as the σ of a Gaussian, wherever the share `gap` is left out."""
-    scores, bins = np.clip(spectra / errors, -CLIP, CLIP).astype(np.float32), len(errors)
+    scores, bins = np.clip(np.divide(spectra, errors, dtype=np.float32), -CLIP, CLIP), len(errors)
     width = int(min(gap, GAP) * bins)
     offsets = np.arange(bins) - np.arange(bins - width + 1 if width else 1)[:, None]
     kept = (offsets < 0) | (offsets >= width)

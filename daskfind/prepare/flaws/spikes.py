@@ -7,10 +7,12 @@ sharp in the same sense as the peak. Those of a spike are sharp in the opposite 
 import numpy as np
 
 from daskfind.core.jit import jit
-from daskfind.prepare.flaws.images import averaged, inverse_variance, sampled_rows
+from daskfind.prepare.flaws.images import averaged, inverse_variance, sampled
 from daskfind.prepare.flaws.layout import edges_of
 from daskfind.prepare.noise.statistics import measure_rows
 
+CROSS = (1, 1), (0, 1), (2, 1), (1, 0), (1, 2)
+"""The y and x of a pixel and of its four neighbours in a square of three."""
 SIGNIFICANCE = 8.0
 """A spike's sharpness over the rms sharpness, both of its plane and of the pixels around it."""
 AROUND = 3, 6
@@ -24,7 +26,7 @@ CLUSTER, CLUSTER_BEAM = -0.2, 3.5
 LEAST_BEAM = 1.9
 """In a beam of fewer pixels, a point source is itself a spike."""
 PERSISTENT_CHANNELS = 16
-"""A faint hot pixel is looked for in runs of this many channels, in the mean of every second one.
+"""A faint hot pixel is looked for in runs of this many channels, in the mean of every fourth one.
 A pixel that is a spike in most of a run is hot in all of it."""
 BATCH, MOST_DOUBTFUL = 2**12, 2**18
 """Sharp voxels are examined this many at a time, up to this many in a block."""
@@ -32,8 +34,11 @@ BATCH, MOST_DOUBTFUL = 2**12, 2**18
 
 def sharpness_noise(data: np.ndarray) -> np.ndarray:
     """The robust rms of the sharpness in each plane of a block; NaN where it has none."""
-    rows, stride = sampled_rows(data.shape[1:])
-    noise = measure_rows(_sampled_sharpness(data, rows, stride), "mad")[0]
+    if min(data.shape[1:]) < 3:
+        return np.full(len(data), np.nan)
+    ny, nx = data.shape[1:]
+    middle, *around = (sampled(data[:, y : ny - 2 + y, x : nx - 2 + x]) for y, x in CROSS)
+    noise = measure_rows(middle - sum(around) / 4, "mad")[0]
     return np.where(noise > 0, noise, np.nan)
 
 
@@ -61,7 +66,7 @@ def mend_spikes(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
         _replace(data, spikes)
         found.append(spikes)
     edges, weights = edges_of(len(data), PERSISTENT_CHANNELS), inverse_variance(noise)
-    means = averaged(data, weights * (np.arange(len(data)) % 2 == 0), edges, 1)
+    means = averaged(data, weights * (np.arange(len(data)) % 4 == 1), edges, 1)
     runs, counts = np.unique(np.concatenate(found) // (PERSISTENT_CHANNELS, 1, 1), axis=0, return_counts=True)
     runs = np.concatenate([runs[counts > PERSISTENT_CHANNELS / 2], _find(means, sharpness_noise(means), beam)])
     hot = [voxel for run, y, x in runs for voxel in _hot_voxels(data, weights, range(*edges[run : run + 2]), y, x)]
@@ -75,15 +80,6 @@ def _hot_voxels(data: np.ndarray, weights: np.ndarray, run: range, y: int, x: in
     channels = [z for z in run if weights[z]]
     valid = np.isfinite(data[channels, max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2])
     return [(z, y, x) for z in channels] if (valid == valid[:1]).all() else []
-
-
-def _sampled_sharpness(data: np.ndarray, rows: np.ndarray, stride: int) -> np.ndarray:
-    if min(data.shape[1:]) < 3:
-        return np.full((len(data), 1), np.nan)
-    rows = rows.clip(1, data.shape[1] - 2)
-    middle, inner = data[:, rows], data[:, :, 1:-1:stride]
-    around = middle[..., :-2:stride] + middle[..., 2::stride] + inner[:, rows - 1] + inner[:, rows + 1]
-    return middle[..., 1:-1:stride] - around / 4
 
 
 def _replace(data: np.ndarray, spikes: np.ndarray) -> None:
@@ -121,7 +117,7 @@ def _find(data: np.ndarray, noise: np.ndarray, beam: float) -> np.ndarray:
 
 def _are_narrow(data: np.ndarray, voxels: np.ndarray, beam: float) -> np.ndarray:
     squares = _squares(data, voxels, 2)
-    sharpness, y, x = _sharpness(squares), np.array([0, 2, 1, 1]), np.array([1, 1, 0, 2])
+    sharpness, (y, x) = _sharpness(squares), np.transpose(CROSS[1:])
     opposite = squares[:, 3 - y, 3 - x]
     ratios = np.where(np.isnan(opposite), np.nan, sharpness[:, y, x] / sharpness[:, 1, 1, None])
     count = np.isfinite(ratios).sum(1)
@@ -151,16 +147,20 @@ def _screen(data: np.ndarray, limits: np.ndarray, blank: np.ndarray, sizes: np.n
         for y in range(ny if limit > 0 else 0):
             row, above, below = data[z, y], data[z, y - 1] if y else blank, data[z, y + 1] if y + 1 < ny else blank
             middle, right, over, under, sharp = row[1:], row[2:], above[1:], below[1:], np.int32(0)
-            for x in range(nx - 2):
+            for x in range(nx - 2):  # most rows are sharp along neither axis, which is quick to tell
                 down, across = middle[x] - half * (over[x] + under[x]), middle[x] - half * (row[x] + right[x])
-                size = abs(across if down != down else down if across != across else half * (down + across))
-                inner[x] = size if size == size else np.float32(0)
-                sharp = np.int32(sharp + (size > limit))
+                sharp = np.int32(sharp + ((abs(down) > limit) | (abs(across) > limit)))
             for x in range(0, nx, nx - 1):
                 size = abs(row[x] - half * (above[x] + below[x]))
                 own[x] = size if size == size else np.float32(0)
                 sharp = np.int32(sharp + (size > limit))
-            for x in range(nx if sharp else 0):
+            if not sharp:
+                continue
+            for x in range(nx - 2):
+                down, across = middle[x] - half * (over[x] + under[x]), middle[x] - half * (row[x] + right[x])
+                size = abs(across if down != down else down if across != across else half * (down + across))
+                inner[x] = size if size == size else np.float32(0)
+            for x in range(nx):
                 if own[x] > limit and count < len(places):
                     around = np.float32(0)
                     for k in range(6):

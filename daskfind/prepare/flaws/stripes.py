@@ -195,7 +195,9 @@ def _peak(image: np.ndarray, guess: np.ndarray, step: int) -> np.ndarray:
 def _amplitudes(scene: Scene, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
     """The least-squares amplitude in each channel, apart from the sources, and its error."""
     real, imaginary = stripe.pattern(scene.data.shape[1:], scene.beam, np.s_[:, :])
-    uu, uv, vv, ud, vd = _normal_sums(scene.data, scene.free, real, -imaginary, scene.gain**-2)
+    sums = np.zeros((5, len(scene.data), scene.data.shape[2]), np.float32)
+    _normal_sums(scene.data, scene.free, real, -imaginary, scene.gain**-2, sums)
+    uu, uv, vv, ud, vd = sums.sum(axis=2, dtype=float)
     with np.errstate(all="ignore"):
         amplitudes = zeroed((vv * ud - uv * vd + 1j * (uu * vd - uv * ud)) / (uu * vv - uv**2))
     # An array's noise is uneven in the Fourier plane, so it is measured at this very wavenumber.
@@ -208,8 +210,9 @@ def _amplitudes(scene: Scene, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
 
 
 @jit
-def _normal_sums(data: np.ndarray, free: np.ndarray, u: np.ndarray, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sums = np.zeros((5, len(data), data.shape[2]), np.float32)
+def _normal_sums(
+    data: np.ndarray, free: np.ndarray, u: np.ndarray, v: np.ndarray, weights: np.ndarray, sums: np.ndarray
+) -> None:
     for z in range(len(data)):
         uu, uv, vv, ud, vd = sums[0, z], sums[1, z], sums[2, z], sums[3, z], sums[4, z]
         for y in range(data.shape[1]):
@@ -221,7 +224,6 @@ def _normal_sums(data: np.ndarray, free: np.ndarray, u: np.ndarray, v: np.ndarra
                 vv[x] += weight * b * b
                 ud[x] += weight * a * value
                 vd[x] += weight * b * value
-    return sums.astype(np.float64).sum(axis=2)
 
 
 def _run(amplitudes: np.ndarray, errors: np.ndarray, seen: slice) -> np.ndarray:

@@ -38,8 +38,8 @@ size of means over `SPREAD_BEAMS`, relative to the sharpness."""
 SPREAD_BEAMS = 2
 LEAST_BEAMS = 6
 """In a field of fewer beams across, a pattern cannot be told from a source."""
-SCREENED_GROUPS = 2
-"""In a wide field, patterns show in the mean of this many groups of channels."""
+BEAMS_PER_SCREENED_CHANNEL, MOST_SCREENED = 1800, 16
+"""In a wide field, patterns show in the mean of several channels: one for each 1800 beams, up to 16."""
 SMOOTH_NOISE = 0.8
 """Noise whose sharpness is under this share of it has a beam of two pixels or more."""
 STRIPE, SCANS = ("wavenumbers", "amplitudes", "envelopes"), ("angles", "offsets")
@@ -143,12 +143,16 @@ def _least_beam(cube: Cube, sharp: np.ndarray, noise: np.ndarray) -> float:
 
 
 def _may_hold_patterns(groups: np.ndarray, layout: Layout) -> bool:
-    """A quick look for stripes and scan lines, without masking the sources."""
+    """A quick look for stripes and scan lines, without masking the sources, and a closer one if it shows any."""
     beam = layout.beam / layout.step
     if min(groups.shape[1:]) < LEAST_BEAMS * beam:
         return False
-    edges = edges_of(len(groups), SCREENED_GROUPS if layout.group > 2 else 1)
-    scores = averaged(groups, inverse_variance(scatter(groups).ravel()), edges, 1)
+    size = round(min(groups[0].size / beam**2 / BEAMS_PER_SCREENED_CHANNEL, MOST_SCREENED) / layout.group)
+    return all(_shows_patterns(groups, n, beam) for n in dict.fromkeys((max(size, 1), max(size // 2, 1))))
+
+
+def _shows_patterns(groups: np.ndarray, size: int, beam: float) -> bool:
+    scores = averaged(groups, inverse_variance(scatter(groups).ravel()), edges_of(len(groups), size), 1)
     scores /= scatter(scores)
     transforms = fourier.transformed(scores / relative_noise(scores, beam, careful=False))
     power, summed = fourier.whitened(transforms), fourier.whitened(transforms.sum(0)[None])
