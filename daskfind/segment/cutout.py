@@ -68,9 +68,9 @@ class Segmenter:
         searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones.tolist()]
         emission.take_all(list(known), searched)
         local = Window.around(emission.changed or [Window.whole((1, 1, 1))])
-        box, inner, noise = local.shifted(window.start), local.slices, np.array([part.noise for part in emission.parts])
-        owners, summits = divide(emission.labels[inner].copy(), emission.brightness[inner].copy(), noise, self.beam)
-        owners, summits = join_horns(owners, summits, data[inner], partial(self.trough_noise, box), self.beam)
+        box, inner = local.shifted(window.start), local.slices
+        divided = divide(emission.labels[inner].copy(), emission.brightness[inner].copy(), emission.parts, self.beam)
+        owners, summits = join_horns(*divided, data[inner], partial(self.trough_noise, box), self.beam)
 
         def owner(peak: Peak) -> int:
             return owners[triple(np.subtract(peak.place, local.start))] if peak.place in local else 0

@@ -34,6 +34,8 @@ CLEAR_BEAMS = 0.3
 """A clear source can afford this much more. The masks of real galaxies in fresh noise then hold 95% of their flux."""
 EDGE_LEVEL = 0.2
 """A line ends where its spectrum falls below this share of its mean."""
+_HALVINGS = 5
+"""These settle a saddle to 2% of its peak."""
 _SEARCH_VOXELS = 2**17
 """Starting a search costs as much as this many more voxels."""
 
@@ -47,11 +49,12 @@ class Peak(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The peak that led to a part, and the noise of the kernel that it was grown under."""
+    """The peak that led to a part, the kernel that it was grown under, and its noise and saddle under that kernel."""
 
     peak: Peak
-    noise: float
     kernel: int
+    noise: float
+    saddle: float
 
 
 class Emission:
@@ -74,7 +77,7 @@ class Emission:
 
     def __init__(self, data: np.ndarray, search: Search, window: Window, beam: float) -> None:
         self.search, self.window, self.beam, self.whole = search, window, beam, Window.whole(data.shape)
-        self.padded = scratch("residual", padded(window))
+        self.data, self.padded = data, scratch("residual", padded(window))
         self.residual = self.padded[:, :, : data.shape[2]]
         self.labels, self.brightness = scratch("parts", data.shape, np.int32), scratch("brightness", data.shape)
         self.residual[...], self.padded[:, :, data.shape[2] :], self.labels[...] = data, 0, 0
@@ -139,7 +142,8 @@ class Emission:
         near &= (self.labels[box.slices] == 0) & (values > -ABSORPTION_SNR / 2 * self.noise(step, box))
         inside = near | (inside > 0)
         if sign > 0:
-            self.parts.append(Part(peak, self.noise(step, Window.voxel(place)).item(), step.number))
+            noise = self.noise(step, Window.voxel(place)).item()
+            self.parts.append(Part(peak, step.number, noise, self.saddle(step.kernel, place, box)))
         else:
             self.troughs.append(-peak.snr)
         self.labels[box.slices][inside] = len(self.parts) if sign > 0 else -1
@@ -147,6 +151,23 @@ class Emission:
         self.residual[box.slices][inside] = 0
         self.changed.append(box)
         return box
+
+    def saddle(self, kernel: Kernel, place: Triple, box: Window) -> float:
+        """The highest level at which a new part in a box connects to the inside of an earlier one's contour.
+
+        The dip between the two may lie in the earlier one's rim, so this looks at the cut-out as it was.
+        """
+        box = box.grown((RIM_CHANNELS + 1, *[math.ceil((RIM_BEAMS + CLEAR_BEAMS) * self.beam) + 1] * 2)) & self.whole
+        if (labels := self.labels[box.slices]).max() <= 0:
+            return 0.0
+        contours = np.array([np.inf, *(CLEAR_CONTOUR * part.noise for part in self.parts), np.inf], np.float32)
+        cores, values = self.brightness[box.slices] >= contours[labels], smoothed(self.data, box, kernel)
+        place = triple(np.subtract(place, box.start))
+        low, high = 0.0, float(values[place])
+        for _ in range(_HALVINGS):
+            level = (low + high) / 2
+            low, high = (level, high) if cores[_connected(values > level, place)[0] > 0].any() else (low, level)
+        return (low + high) / 2
 
     def finest(self, best: Step, place: Triple, sign: float) -> tuple[Step, Triple]:
         """The finest kernel under which a peak is clear, and where it is highest under that."""

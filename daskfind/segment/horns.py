@@ -6,7 +6,7 @@ import numpy as np
 
 from daskfind.core.mask import boxes_of, components, extents, find_runs
 from daskfind.core.window import Window
-from daskfind.segment.tree import DEEP, HORN_RATIO
+from daskfind.segment.tree import HORN_RATIO, Contrast
 
 FURTHEST_BEAMS = 3.0
 """A disc's velocity field is continuous, so one horn ends within this distance on the sky of where the other starts."""
@@ -16,7 +16,7 @@ TROUGH_BEAMS = 0.8
 """The radius of the tube in which the trough is measured, and which then joins the mask."""
 LEAST_CHANNELS = 3
 BENEFIT, PER_GAP, PER_BEAM = 2.75, 3.5, 1.5
-"""A trough must reach `DEEP` times the fainter horn. It may fall short by the first many σ where two horns touch at one
+"""A trough must reach the deep share of the fainter horn. It may fall short by the first many σ where two horns touch at one
 place. As chance pairs become likelier, it needs more for each of their joint width in the gap, for each beam between
 them, and for each factor e beyond the first between their fluxes. These part the horns from the pairs in our mocks."""
 SURE_SNR = 4.5
@@ -24,14 +24,19 @@ SURE_SNR = 4.5
 
 
 def join_horns(
-    owners: np.ndarray, summits: np.ndarray, data: np.ndarray, noise: Callable[[int, int], float], beam: float
+    owners: np.ndarray,
+    summits: np.ndarray,
+    contrast: Contrast,
+    data: np.ndarray,
+    noise: Callable[[int, int], float],
+    beam: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Join sources that follow each other in velocity at one place, if there is emission between them.
 
     Parameters
     ----------
-    owners, summits : ndarray
-        As `tree.divide` gives them, and as they are returned.
+    owners, summits, contrast
+        As `tree.divide` gives them. The first two are returned.
     data : ndarray
         The cut-out.
     noise : callable
@@ -59,7 +64,7 @@ def join_horns(
         trough, sigma = min(data[tuple(tube[:, side])].mean() for side in sides), noise(last, first - last + margin)
         unequal = max(np.log(ratio) - 1, 0)
         doubt = PER_GAP * (first - last) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
-        least = DEEP * summits["peak"][[a, b]].min()
+        least = contrast.deep * summits["peak"][[a, b]].min()
         if trough >= min(least + doubt * sigma, max(least, SURE_SNR * sigma)):
             pairs.append((a, b))
             owners[tuple(tube[:, holders == 0])] = a + 1

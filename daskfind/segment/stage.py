@@ -27,7 +27,7 @@ APERTURE_BEAMS, APERTURE_CHANNELS = 0.25, 1
 """Fluxes are summed at least this far beyond the mask. With these, those of model galaxies are right on average."""
 
 
-@stage(version=5, reads_results=True)
+@stage(version=6, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,

@@ -1,18 +1,31 @@
 """Whose the emission is: a tree of its peaks and saddles, cut where the contrast is too high for one source."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from daskfind.core.jit import jit
 from daskfind.core.window import Triple
+from daskfind.segment.emission import Part
 
-SHALLOW, DEEP = 0.33, 0.1
-"""Two peaks are one source if the saddle between them has this share of the lower one's brightness: in any case, and
-where their velocities are those of one disc. Among some 200 such saddles in mocks of real galaxies, pairs had less
-than the first, and the parts of single galaxies more than the second."""
+
+class Contrast(NamedTuple):
+    """Two peaks are one source if the saddle between them has this share of the lower one's brightness."""
+
+    shallow: float
+    """In any case."""
+    deep: float
+    """Where their velocities are those of one disc."""
+
+
+APART, CROWDED = Contrast(0.33, 0.1), Contrast(0.55, 0.4)
+"""Among some 200 saddles in mocks of real galaxies, pairs had less than the first share, and the parts of single
+galaxies more than the second. In a crowd, most peaks that meet do so by chance, and it takes more to join them."""
+FEW, CROWD_SHARE = 5, 0.02
+"""A cut-out is wholly a crowd if its few largest sources fill less of it than the others do, by this share."""
 SAME_LINE, OTHER_HORN = 0.9, 0.2
 """The velocities are those of one disc if the spectra on both sides of the saddle are this alike, as a cosine: the
 velocity field is continuous. They also are if the two whole spectra are at most this alike, as horns are."""
@@ -20,6 +33,8 @@ HORN_RATIO = 7.0
 """The most that one horn outshines the other. A fainter line beside a disc's is a companion's."""
 SADDLE_BEAMS = 1.5
 """The spectra at a saddle are summed within this radius."""
+LEAST_SADDLE = 2.0
+"""Below this many σ, noise alone connects peaks."""
 PROMINENCE = 3.5
 """A peak that rises less than this many σ above its saddle is noise."""
 
@@ -31,7 +46,9 @@ SADDLE = np.dtype([(name, np.int64) for name in ("a", "b", "y", "x")] + [("level
 """A pass between two basins, and its pixel."""
 
 
-def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: float) -> tuple[np.ndarray, np.ndarray]:
+def divide(
+    labels: np.ndarray, brightness: np.ndarray, parts: Sequence[Part], beam: float
+) -> tuple[np.ndarray, np.ndarray, Contrast]:
     """Divide emission among sources.
 
     Parameters
@@ -40,8 +57,8 @@ def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: 
         The part (z, y, x) that each voxel belongs to, counted from 1 in the order in which they were grown.
     brightness : ndarray of float32
         The smoothed value of each such voxel.
-    noise : ndarray
-        The noise of each part's values.
+    parts : sequence of Part
+        The noise of each part's values, and the highest level at which it connects to those before it.
     beam : float
         The beam's FWHM in pixels.
 
@@ -51,22 +68,32 @@ def divide(labels: np.ndarray, brightness: np.ndarray, noise: np.ndarray, beam: 
         The source of each voxel, counted from 1.
     summits : ndarray of BASIN
         The highest basin of each source, with the moments of the whole source.
+    contrast : Contrast
+        The one at which the tree was cut.
     """
     voxels, owners = np.flatnonzero(labels > 0), np.zeros(labels.shape, np.int32)
-    tops = np.array(_basins(voxels, labels.shape, labels.ravel(), brightness.ravel(), owners.ravel()), np.int64)
-    basins = np.zeros(len(tops), BASIN)
-    basins["top"], basins["part"], basins["peak"] = tops, labels.flat[tops] - 1, brightness.flat[tops]
-    basins["noise"] = noise[basins["part"]]
-    basin, flux, z = owners.take(voxels) - 1, np.maximum(brightness.take(voxels), 0), voxels // owners[0].size
+    flat = voxels, labels.shape, labels.ravel(), brightness.ravel(), owners.ravel()
+    tops = np.array(_basins(*flat), np.int64)
+    basins, basin = np.zeros(len(tops), BASIN), owners.take(voxels) - 1
+    basins["top"], basins["part"], basins["peak"] = tops, labels.take(tops) - 1, brightness.take(tops)
+    basins["noise"] = np.take([part.noise for part in parts], basins["part"])
+    flux, z = np.maximum(brightness.take(voxels), 0), voxels // owners[0].size
     for power in range(3):
         basins["moments"][:, power] = np.bincount(basin, flux * z**power)
-    contacts = partial(_contacts, voxels, labels.shape, labels.ravel(), brightness.ravel(), owners.ravel(), len(tops))
+    contacts = partial(_contacts, *flat, np.array([0, *(part.saddle for part in parts)], np.float32), len(tops))
     contacts(saddles := np.empty(contacts(np.empty(0, SADDLE)), SADDLE))
     saddles = saddles.take(np.argsort(-saddles["level"], kind="stable"))
     saddles = saddles.take(np.sort(np.unique(saddles["a"] << 32 | saddles["b"], return_index=True)[1]))
-    summits, numbers = np.unique(_join(basins, saddles, owners, brightness, SADDLE_BEAMS * beam), return_inverse=True)
+
+    join, contrast = partial(_join, saddles, owners, brightness, SADDLE_BEAMS * beam), APART
+    roots = join(joined := basins.copy(), *contrast)
+    sizes = np.sort(np.bincount(roots[basin]))
+    if (crowding := (sizes[:-FEW].sum() - sizes[-FEW:].sum()) / (CROWD_SHARE * labels.size)) > 0:
+        contrast = Contrast(*np.add(APART, min(crowding, 1) * np.subtract(CROWDED, APART)).tolist())
+        roots = join(joined := basins, *contrast)
+    summits, numbers = np.unique(roots, return_inverse=True)
     owners.put(voxels, numbers[basin] + 1)
-    return owners, basins[summits]
+    return owners, joined[summits], contrast
 
 
 @register_jitable
@@ -111,12 +138,13 @@ def _contacts(
     labels: np.ndarray,
     values: np.ndarray,
     owners: np.ndarray,
+    highest: np.ndarray,
     basins: int,
     out: np.ndarray,
 ) -> int:
     """Counts the faces between basins that can be saddles, and lists them in `out` unless it is empty.
 
-    The level of a face between two parts is that of the later one, whose kernel looks deeper.
+    The level of a face between two parts is that of the later one, whose kernel looks deeper, up to its `highest`.
     """
     count, partners, levels = 0, np.zeros((basins + 1, 3), np.int32), np.zeros((basins + 1, 3), np.float32)
     for voxel in voxels:
@@ -125,6 +153,7 @@ def _contacts(
             if b == 0 or b == a:
                 continue
             level = values[other] if later > 0 or (later == 0 and values[other] < values[voxel]) else values[voxel]
+            level = min(level, highest[max(labels[voxel], labels[other])]) if later else level
             if partners[a, axis] == b and level <= levels[a, axis]:
                 continue
             partners[a, axis], levels[a, axis] = b, level
@@ -138,7 +167,13 @@ def _contacts(
 
 @jit
 def _join(
-    basins: np.ndarray, saddles: np.ndarray, owners: np.ndarray, brightness: np.ndarray, radius: float
+    saddles: np.ndarray,
+    owners: np.ndarray,
+    brightness: np.ndarray,
+    radius: float,
+    basins: np.ndarray,
+    shallow: float,
+    deep: float,
 ) -> np.ndarray:
     """Going down from the highest saddle, the summit that each basin joins."""
     parent = np.arange(len(basins))
@@ -147,8 +182,8 @@ def _join(
         if basins[high].peak < basins[low].peak:
             high, low = low, high
         peak = basins[low].peak
-        joins = saddle.level >= min(SHALLOW * peak, peak - PROMINENCE * basins[low].noise)
-        if high != low and not joins and saddle.level >= DEEP * peak:
+        joins = saddle.level >= min(shallow * peak, peak - PROMINENCE * basins[low].noise)
+        if high != low and not joins and saddle.level >= max(deep * peak, LEAST_SADDLE * basins[low].noise):
             ours, theirs = basins[high].moments, basins[low].moments
             joins = _likeness(ours, theirs) <= OTHER_HORN and ours[0] <= HORN_RATIO * theirs[0]
             joins = joins or _continuity(owners, brightness, parent, (high, low), saddle, radius) >= SAME_LINE

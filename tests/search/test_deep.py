@@ -28,7 +28,7 @@ def test_model_galaxies_are_found_with_their_fluxes(tmp_path, options):
     assert 0.6 <= result.coverage <= 0.76
 
 
-@pytest.mark.parametrize(("channels", "pixels"), [(0, 10), (40, 0)])
+@pytest.mark.parametrize(("channels", "pixels"), [(0, 9), (40, 0)])
 @pytest.mark.parametrize("peak", [10, 200])
 def test_a_faint_neighbour_keeps_its_own_row_and_flux(tmp_path, peak, channels, pixels):
     bright = blob(SHAPE, (80, 36, 30), peak=peak, channels=40)

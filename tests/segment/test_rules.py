@@ -6,15 +6,19 @@ import pytest
 from daskfind.core.window import Window
 from daskfind.segment import regions
 from daskfind.segment.cutout import _bridged, _unmatched
-from daskfind.segment.emission import _connected, _trim
+from daskfind.segment.emission import Part, _connected, _trim
 from daskfind.segment.horns import join_horns
 from daskfind.segment.tree import divide
+
+
+def part(noise=0.1, saddle=np.inf):
+    return Part(peak=None, kernel=0, noise=noise, saddle=saddle)
 
 
 def sources_in(picture, noise=0.1, beam=3.0):
     """The sources of one part, whose brightness is a slice (channel, pixel), as a string for each channel."""
     brightness = np.array(picture, np.float32)[:, None, :].copy()
-    owners, _ = divide((brightness > 0).astype(np.int32), brightness, np.array([noise]), beam)
+    owners, *_ = divide((brightness > 0).astype(np.int32), brightness, [part(noise)], beam)
     return ["".join(str(n or ".") for n in row) for row in owners[:, 0]]
 
 
@@ -23,7 +27,7 @@ def test_peaks_with_a_shallow_saddle_are_one_source():
 
 
 def test_peaks_with_a_deep_saddle_are_two():
-    assert sources_in([[2, 9, 3, 0.5, 2, 8, 2]]) == ["...2222"]
+    assert sources_in([[2, 9, 3, 0.5, 2, 8, 2]]) == ["1111222"]
 
 
 def test_a_peak_that_noise_can_make_is_no_source():
@@ -41,13 +45,25 @@ def test_horns_at_far_velocities_join_through_a_faint_trough():
     assert set(sources_in([[n] for n in (3, 9, 3, 1.6, 1.5, 1.4, 1.3, 1.5, 3, 8, 3)])) == {"1"}
 
 
+def test_a_pair_that_is_one_source_alone_is_two_in_a_crowd():
+    pair = [2, 9, 4, 3, 4, 8, 2, 0]
+    assert sources_in([pair]) == ["1111111."]
+    assert sources_in([pair * 14])[0].startswith(("1111222.", "1112222."))
+
+
+@pytest.mark.parametrize(("saddle", "sources"), [(3.0, 1), (0.2, 2)])
+def test_a_dip_within_the_rim_of_an_earlier_part_counts(saddle, sources):
+    labels, brightness = np.array([[[1, 1, 1, 2, 2]]], np.int32), np.array([[[90, 9, 0, 3, 6]]], np.float32)
+    assert len(divide(labels, brightness, [part(), part(saddle=saddle)], 3.0)[1]) == sources
+
+
 def horns(trough, *, second=(20, 4), sigma=0.05):
     """The number of sources that two horns of brightness 1 make, with so much emission in every other channel."""
     data, labels = np.full((30, 9, 20), trough, np.float32), np.zeros((30, 9, 20), np.int32)
-    for part, (z, x) in enumerate([(4, 4), second], 1):
-        labels[z : z + 6, 2:7, x - 2 : x + 3] = part
-    owners, summits = divide(labels, (labels > 0).astype(np.float32), np.full(2, 0.1), 3.0)
-    return len(join_horns(owners, summits, data, lambda *_: sigma, 3.0)[1])
+    for label, (z, x) in enumerate([(4, 4), second], 1):
+        labels[z : z + 6, 2:7, x - 2 : x + 3] = label
+    divided = divide(labels, (labels > 0).astype(np.float32), [part()] * 2, 3.0)
+    return len(join_horns(*divided, data, lambda *_: sigma, 3.0)[1])
 
 
 @pytest.mark.parametrize(
