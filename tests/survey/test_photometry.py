@@ -209,6 +209,7 @@ def test_the_command_writes_a_table_spectra_and_a_figure(empty, targets_at, tmp_
     [
         ({}, {"width": "30arcsec"}, "the width must be like 200km/s"),
         ({}, {"width": -5}, "above zero"),
+        ({}, {"width": "w50"}, "column 'w50' must hold one number in each row, but has 'wide'"),
         ({}, {"aperture": "wide"}, "the aperture must be like 30arcsec"),
         ({}, {"velocity_column": "none"}, "need a redshift"),
         ({}, {"out": "a.doc"}, "must end in"),
@@ -219,8 +220,9 @@ def test_the_command_writes_a_table_spectra_and_a_figure(empty, targets_at, tmp_
 def test_bad_input_is_named(empty, cards, options, message):
     given = header()
     given.update(cards)
+    targets = Table({"ra": [150.0], "dec": [2.0], "redshift": [0.013], "w50": ["wide"]})
     with pytest.raises(DaskfindError, match=message):
-        photometry(empty, Table({"ra": [150.0], "dec": [2.0], "redshift": [0.013]}), header=given, **options)
+        photometry(empty, targets, header=given, **options)
 
 
 def test_doubtful_units_and_conventions_of_targets_are_named(empty, caplog):

@@ -24,6 +24,7 @@ NUMBER = re.compile(r"""'?[+\-−]?\.?\d[\d.,:eE+\-hmsd°'"′″ ]*""")  # sexa
 MISSING = ["", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"]
 HEAD_LINES = 1000
 GROUPED = r"[+-]?[1-9]\d{0,2}(?:[%s]\d{3})+"  # a whole number with marks between its thousands
+SPACED_THOUSANDS = "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]([0-9]{3})"  # as French spreadsheets write them
 # A whole cell in quotes, which may hold line breaks. Any other quote is just a character, as in 12°30'15".
 QUOTED = rb"""(?:^|(?<=[,;|\t \r])|(?<=\xef\xbb\xbf))"(?:[^"]++|"")*+"(?=[,;|\s]|\Z)"""
 COMMENT = rb"^[ \t]*#[^\r\n]*"
@@ -155,7 +156,8 @@ def _split(text: bytes, layout: Layout) -> list[pa.ChunkedArray]:
 def _typed(text: pa.ChunkedArray, layout: Layout) -> pa.ChunkedArray:
     """Integers or floats where every cell that is not missing is one."""
     numbers = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, pc.utf8_ltrim(text, "+"))
-    numbers = pc.replace_substring(numbers, "−", "-")
+    if not pc.all(pc.string_is_ascii(numbers)).as_py():
+        numbers = pc.replace_substring_regex(pc.replace_substring(numbers, "−", "-"), SPACED_THOUSANDS, r"\1")
     if layout.thousands and pc.any(marked := pc.match_substring(numbers, layout.thousands)).as_py():
         grouped = pc.match_substring_regex(numbers, rf"^{GROUPED % layout.thousands}([.,]\d+)?$")
         if grouped.equals(marked):

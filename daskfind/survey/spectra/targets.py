@@ -131,6 +131,8 @@ def _sizes(table: Table, option: str, size: Size, units: Sequence[u.UnitBase], e
         if sizes.unit == u.one:
             sizes = sizes.value * units[0]
         sizes = sizes.to(next(filter(sizes.unit.is_equivalent, units), units[0]))
+    except DaskfindError:
+        raise
     except TypeError, ValueError:
         raise DaskfindError(f"the {option} must be like {example}, or a column of those, not {size!r}") from None
     usable = (sizes.value > 0) & np.isfinite(sizes.value)
