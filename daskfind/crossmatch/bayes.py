@@ -61,7 +61,7 @@ class Model:
 
         chance = self.chance_density(candidates.density)
         neighbours = candidates.total(np.ones(len(candidates)))
-        likelihood = np.log(evidence).sum() + neighbours @ np.log(chance) - area * chance.sum()
+        likelihood = np.log(evidence).sum() + np.sum(neighbours * np.log(chance)) - area * chance.sum()
         likelihood += self.priors.chance_likelihood(pairs) - self.priors.cost
 
         scale, floor = self._background(candidates, neighbours - candidates.total(posterior))
@@ -82,7 +82,7 @@ class Model:
         level, mean = (false.sum() + 1) / (candidates.area * len(false)), candidates.density.mean()
         relative, share = candidates.density / mean, 0.5
         for step in 0.5 ** np.arange(2, 9):  # bisect for the floor's share, with a prior that favours none
-            share += step if false @ ((1 - relative) / (relative + share * (1 - relative))) > 3 else -step
+            share += step if np.sum(false * (1 - relative) / (relative + share * (1 - relative))) > 3 else -step
         return (1 - share) * level / mean, share * level
 
     def given(self, pattern: SmoothPattern) -> Model:

@@ -48,9 +48,10 @@ class SmoothPattern:
         error_share = self._best_error_share(pairs, shares) if "error" in pairs else self.error_share
         counts, weights = shares.sum(axis=1) + 1e-12, shares / self._stretch(pairs, error_share) + 1e-300
         x, y, total = pairs["x"].astype(float), pairs["y"].astype(float), weights.sum(axis=1)
-        centres = np.column_stack([weights @ x, weights @ y]) / total[:, None] * (not centred)
-        moments = np.column_stack([weights @ (x * x), weights @ (x * y), weights @ (x * y), weights @ (y * y)])
-        scatter = moments.reshape(-1, 2, 2) - total[:, None, None] * centres[:, :, None] * centres[:, None, :]
+        # Not by `@`: waking the threads of BLAS takes longer than these sums.
+        sums = np.einsum("gp,kp->gk", weights, [x, y, x * x, x * y, y * y])
+        centres = sums[:, :2] / total[:, None] * (not centred)
+        scatter = sums[:, [[2, 3], [3, 4]]] - total[:, None, None] * centres[:, :, None] * centres[:, None, :]
         scatter /= counts[:, None, None]
         circle = np.eye(2) * np.trace(scatter, axis1=1, axis2=2)[:, None, None] / 2
         roundness = 1 if centred else (ROUNDING / (ROUNDING + counts))[:, None, None]

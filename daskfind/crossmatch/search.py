@@ -42,7 +42,10 @@ class SourceIndex:
         self.cells = np.maximum(360 * np.sin(np.radians(middles)) / self.height, 1).astype(np.int64)
         self.first_cell = np.cumsum(self.cells) - self.cells
         # Cells share slots, but two adjacent zones have fewer cells than there are slots: no source is found twice.
-        self.slots = 1 << max(int(4 * len(ra)).bit_length(), 19)
+        self.slot_bits = max(int(4 * len(ra)).bit_length(), 19)
+        self.slots = 1 << self.slot_bits
+        # A byte for each slot tells its cells apart, so that most objects in a sparse field need no second look.
+        self.marks = np.zeros(self.slots, np.uint8)
         batches = np.array_split(np.flatnonzero(np.isfinite(dec)), len(dec) // ROWS_IN_CACHE + 1)
         filed = np.concatenate([self._file(batch, side) for batch in batches for side in (-1, 1)])
         filed.sort()
@@ -54,6 +57,10 @@ class SourceIndex:
 
     def _zone(self, dec: np.ndarray) -> np.ndarray:
         return ((dec + 90) * (1 / self.height)).astype(np.int64)
+
+    def _slot(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's slot, and its bit among that slot's marks."""
+        return cell & (self.slots - 1), np.uint8(1) << ((cell >> self.slot_bits).astype(np.uint8) & 7)
 
     def _file(self, source: np.ndarray, side: int) -> np.ndarray:
         """slot << 32 | source, for each circle's cells in its lower zone, or in its upper zone if that is another."""
@@ -69,16 +76,17 @@ class SourceIndex:
         west = np.floor((turns - half) * cells).astype(np.int64)
         count = np.minimum(np.floor((turns + half) * cells).astype(np.int64) - west + 1, cells)
         owner, cell = runs(west, count)
-        return ((self.first_cell[zone][owner] + cell % cells[owner]) & (self.slots - 1)) << 32 | source[owner]
+        slot, mark = self._slot(self.first_cell[zone][owner] + cell % cells[owner])
+        np.bitwise_or.at(self.marks, slot, mark)
+        return slot << 32 | source[owner]
 
     def pairs(self, ra: np.ndarray, dec: np.ndarray) -> Iterator[Batch]:
         """Batches of (source, position, east, north), in order of position. Positions are finite, 0 ≤ ra < 360."""
         zone = self._zone(dec)
-        slot = (self.first_cell.take(zone) + (ra / 360 * self.cells.take(zone)).astype(np.int64)) & (self.slots - 1)
-        start = self.starts.take(slot)
-        count = self.starts[1:].take(slot) - start
-        near = np.flatnonzero(count > 0)
-        start, count = start.take(near), count.take(near).astype(np.int64)
+        slot, mark = self._slot(self.first_cell.take(zone) + (ra / 360 * self.cells.take(zone)).astype(np.int64))
+        near = np.flatnonzero(self.marks.take(slot) & mark > 0)
+        start = self.starts.take(slot := slot.take(near))
+        count = (self.starts[1:].take(slot) - start).astype(np.int64)
         trials = np.cumsum(count)
         cuts = np.searchsorted(trials, np.arange(TRIALS_AT_ONCE, count.sum(), TRIALS_AT_ONCE))
         for batch in map(slice, [0, *cuts], [*cuts, None], strict=False):
