@@ -4,7 +4,7 @@ import argparse
 import logging
 from pathlib import Path
 
-from benchmarks import depth, formats, matching, paper, projection, report, scale, speed
+from benchmarks import combining, depth, formats, matching, paper, projection, report, scale, speed, survey
 from benchmarks.bench import Bench
 
 GROUPS = {
@@ -12,7 +12,10 @@ GROUPS = {
     "shapes": speed.shapes,
     "features": speed.features,
     "commands": speed.commands,
-    "formats": formats.formats,
+    "formats": formats.in_place,
+    "compressed": formats.compressed,
+    "photometry": survey.speed,
+    "combine": combining.speed,
     "report": report.report,
     "sizes": scale.sizes,
     "stress": scale.stress,
@@ -24,6 +27,10 @@ GROUPS = {
     "crowds": depth.crowds,
     "calibration": depth.calibration,
     "real-noise": depth.real_noise,
+    "empty-places": survey.empty_places,
+    "stacks": survey.faint_stacks,
+    "discs": survey.shapes,
+    "pieces": combining.pieces,
     "paper": paper.experiments,
 }
 

@@ -66,11 +66,10 @@ def speed(bench: Bench, runs: int = 1000, rows: int = 1000) -> Rows:
     with tempfile.TemporaryDirectory(dir=bench.out()) as scratch:
         folder = Path(scratch)
         galaxies = write_survey(folder, runs, rows)
-        for name in "all.fits", "all.ecsv":
-            spent = cost(*DASKFIND, "combine", *sorted((folder / "runs").iterdir()), "-o", folder / name)
-            header = fits.getheader(folder / "all.fits", 1)
-            counts = {"runs": runs, "rows": header["NDETECT"], "galaxies": galaxies, "combined": header["NAXIS2"]}
-            yield {"to": name, **{key: f"{n:,}" for key, n in counts.items()}, "time, memory": spent}
+        spent = cost(*DASKFIND, "combine", *sorted((folder / "runs").iterdir()), "-o", folder / "all.fits")
+        header = fits.getheader(folder / "all.fits", 1)
+        counts = {"runs": runs, "rows": header["NDETECT"], "galaxies": galaxies, "combined": header["NAXIS2"]}
+        yield {key: f"{n:,}" for key, n in counts.items()} | {"time, memory": spent}
 
 
 def pieces(bench: Bench, shape: tuple[int, int, int] = (512, 320, 320), overlap: int = 48) -> Rows:

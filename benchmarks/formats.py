@@ -12,10 +12,10 @@ import zarr
 from astropy.io import fits
 from astropy.table import Table
 
-from benchmarks.bench import DASKFIND, GIB, Bench, cached, cost
+from benchmarks.bench import DASKFIND, Bench, cached, cost
 from daskfind import ingest, open_cube
 from daskfind.core.files import atomic, remove
-from daskfind.core.window import Window
+from daskfind.core.window import Triple, Window
 
 CASACORE = ["/usr/bin/python3", "-I", "-c"]
 CHUNKS = 32, 128, 128
@@ -45,18 +45,30 @@ def _gzip(source: Path, target: Path) -> None:
         shutil.copyfileobj(plain, packed)
 
 
-FORMATS: dict[str, tuple[str, Callable[[Path, Path], object]]] = {
+type Writers = dict[str, tuple[str, Callable[[Path, Path], object]]]
+IN_PLACE: Writers = {
     "Zarr from `ingest`": ("store.zarr", ingest),
     "Zarr, uncompressed": ("raw.zarr", lambda source, target: _zarr(source, target, compressors=None)),
-    "Zarr, zstd": ("zstd.zarr", _zarr),
     "CASA image": ("casa.image", _casa),
+}
+COMPRESSED: Writers = {
+    "Zarr, zstd": ("zstd.zarr", _zarr),
     "Tile-compressed FITS": ("tiles.fits.fz", _tile_compressed),
     "Gzipped FITS": ("gzip.fits.gz", _gzip),
 }
 
 
-def formats(bench: Bench, shape: tuple[int, int, int] = GIB[1], repeats: int = 2) -> Iterator[dict[str, object]]:
-    """`find` with its defaults. A compressed cube is unpacked into a copy first, and `ingest` tells what that costs."""
+def in_place(bench: Bench) -> Iterator[dict[str, object]]:
+    """`find` with its defaults on 512 MiB: the better of two runs."""
+    return _beside_fits(bench, IN_PLACE, (512, 512, 512), repeats=2)
+
+
+def compressed(bench: Bench) -> Iterator[dict[str, object]]:
+    """Likewise on 256 MiB, once. The cube is unpacked into a copy first, and `ingest` tells what that costs."""
+    return _beside_fits(bench, COMPRESSED, (256, 512, 512), repeats=1)
+
+
+def _beside_fits(bench: Bench, writers: Writers, shape: Triple, repeats: int) -> Iterator[dict[str, object]]:
     plain = bench.cube(shape)
     has_casacore = not subprocess.run(["env", *CASACORE, "import casacore"], capture_output=True).returncode
 
@@ -64,9 +76,11 @@ def formats(bench: Bench, shape: tuple[int, int, int] = GIB[1], repeats: int = 2
         best = min(bench.run("find", cached(path), "--set", "output.name=run") for _ in range(repeats))
         return best, Table.read(bench.folder / "out" / "run_cat.xml")
 
+    def copying(path: Path) -> float:
+        return cost(*DASKFIND, "ingest", cached(path), bench.out() / "copy.zarr").seconds
+
     usual, expected = search(plain)
-    copying = cost(*DASKFIND, "ingest", plain, bench.out() / "copy.zarr").seconds
-    for name, (ending, write) in FORMATS.items():
+    for name, (ending, write) in writers.items():
         if write is _casa and not has_casacore:
             continue
         with atomic(path := bench.folder / ending) as partial:
@@ -74,7 +88,7 @@ def formats(bench: Bench, shape: tuple[int, int, int] = GIB[1], repeats: int = 2
         ours, found = search(path)
         unpacking = 0.0
         if not open_cube(path).random_access:  # less start-up and writing, which are no decompression
-            unpacking = cost(*DASKFIND, "ingest", path, bench.out() / "copy.zarr").seconds - copying
+            unpacking = copying(path) - copying(plain)
         same = len(found) == len(expected) and all(
             np.allclose(found[column], expected[column], rtol=1e-6, atol=0) for column in ("ra", "dec", "freq", "f_sum")
         )
