@@ -15,7 +15,7 @@ from daskfind.detect.steps import Search
 from daskfind.merge import bright, echoes, line_boxes
 from daskfind.prepare.noise import estimate
 from daskfind.reliability import PeakRating
-from daskfind.segment.emission import Emission, Peak
+from daskfind.segment.emission import FADED, Emission, Peak
 from daskfind.segment.horns import join_horns
 from daskfind.segment.tree import divide
 
@@ -75,13 +75,14 @@ class Segmenter:
         def owner(peak: Peak) -> int:
             return owners[triple(np.subtract(peak.place, local.start))] if peak.place in local else 0
 
-        # A source has the strongest peak that led to it. One that was found within another's contour has its summit.
+        # A source has the strongest peak that led to it or, if it was found within another's contour, its summit.
         led = {owner(part.peak): part.peak for part in sorted(emission.parts, key=lambda part: part.peak.snr)}
         tops = np.column_stack(np.unravel_index(summits["top"], owners.shape)) + local.start
         peaks = [
-            led.get(n) or Peak(summit["peak"] / summit["noise"], triple(top), emission.parts[summit["part"]].kernel)
-            for n, (summit, top) in enumerate(zip(summits, tops, strict=True), 1)
+            Peak(summit["peak"] / summit["noise"], triple(top), emission.parts[summit["part"]].kernel)
+            for summit, top in zip(summits, tops, strict=True)
         ]
+        peaks = [led[n] if n in led and led[n].snr >= FADED * top.snr else top for n, top in enumerate(peaks, 1)]
         places = np.reshape([peak.place for peak in peaks], (-1, 3)).astype(int) + window.start
         parents = [self.parent(place, detections["id"], zones) for place in places]
         sources = self.described(peaks, places, boxes_of(runs := find_runs(owners, box)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskfind.core.mask import boxes_of, components, extents, find_runs
 from daskfind.core.window import Window
-from daskfind.segment.tree import HORN_RATIO, Contrast
+from daskfind.segment.tree import Contrast, are_alike
 
 FURTHEST_BEAMS = 3.0
 """A disc's velocity field is continuous, so one horn ends within this distance on the sky of where the other starts."""
@@ -52,8 +52,8 @@ def join_horns(
     pairs = []
     for a, b in np.argwhere((ends[:, 0, None] < starts[:, 0]) & (beams <= FURTHEST_BEAMS)).tolist():
         tube, depths = _tube(ends[a], starts[b], TROUGH_BEAMS * beam, owners.shape), extents(boxes[[a, b]])[0]
-        holders, ratio = owners[tuple(tube)], np.divide(*np.sort(summits["moments"][[a, b], 0])[::-1])
-        if ratio > HORN_RATIO or not np.isin(holders, (0, a + 1, b + 1)).all():
+        holders = owners[tuple(tube)]
+        if not are_alike(summits[a], summits[b]) or np.any((holders > 0) & (holders != a + 1) & (holders != b + 1)):
             continue
         last, first = boxes["z_max"][a], boxes["z_min"][b]
         if first < last:
@@ -62,7 +62,7 @@ def join_horns(
         margin, z = max(depths.min() // 4, LEAST_CHANNELS), tube[0]
         sides = (z > last - margin) & (z <= first), (z >= last) & (z < first + margin)
         trough, sigma = min(data[tuple(tube[:, side])].mean() for side in sides), noise(last, first - last + margin)
-        unequal = max(np.log(ratio) - 1, 0)
+        unequal = max(np.ptp(np.log(summits["moments"][[a, b], 0])) - 1, 0)
         doubt = PER_GAP * (first - last) / depths.sum() + PER_BEAM * beams[a, b] + unequal - BENEFIT
         least = contrast.deep * summits["peak"][[a, b]].min()
         if trough >= min(least + doubt * sigma, max(least, SURE_SNR * sigma)):

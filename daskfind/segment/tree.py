@@ -29,8 +29,8 @@ FEW, CROWD_SHARE = 5, 0.02
 SAME_LINE, OTHER_HORN = 0.9, 0.2
 """The velocities are those of one disc if the spectra on both sides of the saddle are this alike, as a cosine: the
 velocity field is continuous. They also are if the two whole spectra are at most this alike, as horns are."""
-HORN_RATIO = 7.0
-"""The most that one horn outshines the other. A fainter line beside a disc's is a companion's."""
+HORN_FLUX, HORN_PEAK = 7.0, 3.5
+"""A line that another outshines by more than both, in flux and in its peak, is a companion's and not a second horn."""
 SADDLE_BEAMS = 1.5
 """The spectra at a saddle are summed within this radius."""
 LEAST_SADDLE = 2.0
@@ -184,13 +184,20 @@ def _join(
         peak = basins[low].peak
         joins = saddle.level >= min(shallow * peak, peak - PROMINENCE * basins[low].noise)
         if high != low and not joins and saddle.level >= max(deep * peak, LEAST_SADDLE * basins[low].noise):
-            ours, theirs = basins[high].moments, basins[low].moments
-            joins = _likeness(ours, theirs) <= OTHER_HORN and ours[0] <= HORN_RATIO * theirs[0]
+            ours, theirs = basins[high], basins[low]
+            joins = _likeness(ours.moments, theirs.moments) <= OTHER_HORN and are_alike(ours, theirs)
             joins = joins or _continuity(owners, brightness, parent, (high, low), saddle, radius) >= SAME_LINE
         if high != low and joins:
             parent[low] = high
             basins[high].moments[:] += basins[low].moments
     return np.array([_root(parent, node) for node in range(len(basins))], np.int64)
+
+
+@register_jitable
+def are_alike(a: Any, b: Any) -> bool:
+    """Whether two summits are bright enough, each beside the other, to be the horns of one disc."""
+    flux, peak = a["moments"][0] / b["moments"][0], a["peak"] / b["peak"]
+    return 1 / HORN_FLUX <= flux <= HORN_FLUX or 1 / HORN_PEAK <= peak <= HORN_PEAK
 
 
 @jit

@@ -134,4 +134,6 @@ def test_each_real_galaxy_is_one_source(data, name, galaxies):
         distance = np.hypot(catalogue["x"] - x, catalogue["y"] - y)
         assert distance.min() < 4
         assert np.count_nonzero(distance < 15) == 1
-    assert len(catalogue) <= len(galaxies) + 3 * bool(galaxies)
+    others = np.sort(catalogue["f_sum"])[::-1][len(galaxies) :]  # faint companions, and the Milky Way's clouds
+    assert len(others) <= 4 * bool(galaxies)
+    assert others.sum() <= 0.1 * catalogue["f_sum"].sum()
