@@ -13,15 +13,15 @@ CLIP = 3.0
 """Planes are clipped at this many times their scatter, so that no bright source rules them."""
 TAPER = 0.35
 """The share of a side over which an image is tapered."""
-RING_CELLS, RING_GROWTH, RINGS = 24, 0.3, 24
+RING_CELLS, RING_GROWTH, RINGS = 64, 0.3, 24
 """A ring of like wavenumber holds at least this many cells. It grows with those inside it, up to 1/`RINGS` of all."""
 FLOOR, PATCH = 0.15, 12
 """No ring counts as quieter than this share of a loud one, since the field's edges leak into it. The power around a
 cell is that in its square of `PATCH` cells."""
 POINT_POWER = 24.0
 """A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
-MOST_UNEVEN = 6.0
-"""The power of noise in a cell is at most this many times that of its ring."""
+MOST_UNEVEN, LEAST_PLANES = 6.0, 6
+"""The power of noise in a cell is at most six times that of its ring, and takes six planes to measure."""
 FINE_BEAMS, FINE_FLOOR = 3.0, 0.05
 """A wave shorter than three beams harms a search little, and an array's noise is uneven there. Its power counts for
 less, down to a twentieth."""
@@ -73,17 +73,24 @@ def whitened(transforms: np.ndarray) -> np.ndarray:
     return power
 
 
-def has_point(transforms: np.ndarray, power: np.ndarray, summed: np.ndarray, beam: float) -> bool:
-    """Whether a cell stands out in the whitened `power` of some transforms, or in that of their sum.
+def fours(transforms: np.ndarray) -> np.ndarray:
+    """The sums of each four in a stack."""
+    return np.array([transforms[first : first + 4].sum(0) for first in range(0, len(transforms), 4)])
 
-    An array makes some cells noisier than their rings in every channel, which the differences between planes show.
+
+def has_point(transforms: np.ndarray, power: np.ndarray, summed: np.ndarray, beam: float) -> bool:
+    """Whether a cell stands out in the whitened `power` of some transforms, or in that of sums of them.
+
+    An array makes some cells noisier than their rings in every channel, which the differences between planes show
+    once any steady drift of phase is allowed for.
     """
-    peaks = np.maximum(power.max(0), summed[0]) * harm(power.shape[1:], beam)
+    peaks = np.maximum(power.max(0), summed.max(0)) * harm(power.shape[1:], beam)
     loud = peaks > POINT_POWER
-    if len(power) < 6 or not loud.any():
+    if len(power) < LEAST_PLANES or not loud.any():
         return bool(loud.any())
     scores = np.sqrt(power[:, loud]) * np.exp(1j * np.angle(transforms[:, loud]))
-    noise = np.median(np.abs(scores[2:] - scores[:-2]) ** 2, axis=0) / math.log(4)
+    drift = np.exp(1j * np.angle(np.sum(scores[2:] * np.conj(scores[:-2]), axis=0)))
+    noise = np.median(np.abs(scores[2:] - drift * scores[:-2]) ** 2, axis=0) / math.log(4)
     return bool(np.any(peaks[loud] > POINT_POWER * np.clip(noise, 1, MOST_UNEVEN)))
 
 

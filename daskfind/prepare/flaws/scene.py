@@ -10,6 +10,9 @@ from daskfind.prepare.flaws.spikes import sharpness_noise
 
 LEAST_NEGATIVE = 0.3
 """Where a smaller share of a channel is negative, emission fills it, and no pattern is fitted there."""
+CLOUD_BEAMS, CLOUDY = 4, 1.5
+"""Clouds, such as the Milky Way's, are noise to a pattern: they count where means over four beams scatter this many
+times more than in the block's quiet channels."""
 
 
 def channel_noise(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,10 +63,12 @@ class Scene:
         scores /= noise.astype(np.float32)[:, None, None]
         sources = mask_sources(scores / relative_noise(scores, beam / step, careful=False), beam / step)
         scores[sources] = np.nan
+        spread = scatter(pooled(scores, round(CLOUD_BEAMS * beam / step))).ravel()
+        excess = np.fmax(spread / np.quantile(np.nan_to_num(spread, nan=np.nanmax(spread, initial=1)), 0.2) / CLOUDY, 1)
         gain = np.ascontiguousarray(enlarged(relative_noise(scores, beam / step), step, data.shape[1:]))
         free = ~enlarged(sources, step, data.shape[1:]) & (data == data)
         free[~(noise > 0)] = False
-        return cls(data, np.where(noise > 0, noise, np.inf), gain, np.ascontiguousarray(free), beam, step)
+        return cls(data, np.where(noise > 0, noise * excess, np.inf), gain, np.ascontiguousarray(free), beam, step)
 
     def renewed(self) -> Scene:
         """The scene with the noise and the sources that its data show now, after a pattern has been taken out."""

@@ -109,8 +109,7 @@ def _strongest(
             best = power[run, row, column], slice(run * width, (run + 1) * width), (row, column)
         if len(transforms) == 1:
             return best
-        transforms = np.array([transforms[first : first + 4].sum(0) for first in range(0, len(transforms), 4)])
-        width *= 4
+        transforms, width = fourier.fours(transforms), 4 * width
 
 
 def _fit(scene: Scene, channels: slice, guess: np.ndarray, known: np.ndarray | None = None) -> Stripe | None:

@@ -148,15 +148,17 @@ def _may_hold_patterns(groups: np.ndarray, layout: Layout) -> bool:
     if min(groups.shape[1:]) < LEAST_BEAMS * beam:
         return False
     size = round(min(groups[0].size / beam**2 / BEAMS_PER_SCREENED_CHANNEL, MOST_SCREENED) / layout.group)
-    return all(_shows_patterns(groups, n, beam) for n in dict.fromkeys((max(size, 1), max(size // 2, 1))))
+    sizes = max(size, 1), max(min(size, len(groups) // fourier.LEAST_PLANES), 1)
+    return all(_shows_patterns(groups, n, beam) for n in dict.fromkeys(sizes))
 
 
 def _shows_patterns(groups: np.ndarray, size: int, beam: float) -> bool:
     scores = averaged(groups, inverse_variance(scatter(groups).ravel()), edges_of(len(groups), size), 1)
     scores /= scatter(scores)
     transforms = fourier.transformed(scores / relative_noise(scores, beam, careful=False))
-    power, summed = fourier.whitened(transforms), fourier.whitened(transforms.sum(0)[None])
-    return fourier.has_point(transforms, power, summed, beam) or scans.direction(power, summed, beam) is not None
+    runs = fourier.fours(transforms)
+    power, summed = (fourier.whitened(stack) for stack in (transforms, np.concatenate([runs.sum(0)[None], runs])))
+    return fourier.has_point(transforms, power, summed, beam) or scans.direction(power, summed[:1], beam) is not None
 
 
 def _subtract_patterns(data: np.ndarray, layout: Layout, flaws: Flaws) -> tuple[list[Stripe], list[scans.Scans]]:
