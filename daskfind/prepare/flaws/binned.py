@@ -22,6 +22,8 @@ MOST_LINES = 1.5
 """The lines of one spectrum fill no more than this many times the widest line's bins, and two bins at their ends."""
 LINE_SNR = 3.5
 """A bin holds a line where it stands out by this much."""
+NARROW_BINS, NARROW_SNR = 2, 5.0
+"""A line of up to two bins that stands this far out is set aside, so that it hides no continuum beneath it."""
 MAX_EXCESS, EXCESS_ERROR = 2.5, 0.1
 """Levels that scatter by more than 2.5 times their noise are a flaw of every spectrum, as a single dish has. A tenth
 may be chance."""
@@ -109,7 +111,9 @@ def _without_trend(bins: np.ndarray) -> np.ndarray:
 
 def is_continuum(around: np.ndarray, tile: Smoothed, scale: int, threshold: float) -> np.ndarray:
     """Which peaks are continuum, from spectra of shape (peaks, 9, bins): at each, and at eight places on a ring."""
-    centre, errors, widest = around[:, 0], tile.errors[scale], tile.layout.widest
+    errors, widest = tile.errors[scale], tile.layout.widest
+    around = _without_narrow_lines(around, errors)
+    centre = around[:, 0]
     raised, filled = errors * tile.excess[scale], np.sum(np.abs(centre) > 2 * errors, axis=1)
     significant = spectra.significance(centre, raised) > threshold
     found = significant & (spectra.significance(centre, raised, widest) > threshold - GAP_LOSS)
@@ -121,6 +125,11 @@ def is_continuum(around: np.ndarray, tile: Smoothed, scale: int, threshold: floa
     for n in np.flatnonzero(np.where(found, filled < len(errors) / 2, significant & tile.flawed)):
         found[n] = found[n] + spectra.preference(centre[n], errors, widest, tile.layout.usual) > 0
     return found
+
+
+def _without_narrow_lines(rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    level = ndimage.median_filter(rows, (1,) * (rows.ndim - 1) + (2 * NARROW_BINS + 1,), mode="mirror")
+    return np.where(np.abs(rows - level) > NARROW_SNR * np.hypot(errors, level / 2), level, rows)
 
 
 def _is_cloud(around: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -148,14 +157,15 @@ def find_peaks(tile: Smoothed, threshold: float) -> tuple[list[Peak], np.ndarray
         if not np.all(errors > 0):
             continue
         rows = scores.reshape(len(scores), -1).T
-        snr = np.sqrt(np.square(rows / errors.astype(np.float32)).sum(1)).reshape(scores.shape[1:])
-        sigmas = spectra.significance(rows, errors * tile.excess[scale]).reshape(snr.shape)
+        sigmas = spectra.significance(rows, errors * tile.excess[scale]).reshape(scores.shape[1:])
+        if not (significant := sigmas > threshold).any():
+            continue
+        snr = np.zeros(sigmas.shape)
+        snr[significant] = np.linalg.norm(_without_narrow_lines(scores[:, significant].T, errors) / errors, axis=1)
         # Clipping flattens a strong peak, whose place the plain S/N then tells.
         height = sigmas + np.maximum(snr - spectra.CLIP * math.sqrt(len(errors)) / 1.5, 0)
         size = 2 * math.ceil(tile.beam / 2) + 1
-        y, x = np.nonzero((sigmas > threshold) & (height == ndimage.maximum_filter(height, size)))
-        if not len(y):
-            continue
+        y, x = np.nonzero(significant & (height == ndimage.maximum_filter(height, size)))
         order = np.argsort(-snr[y, x], kind="stable")
         y, x = y[order], x[order]
         continuum = is_continuum(spectra_around(scores, y, x, tile.beam), tile, scale, threshold)

@@ -10,9 +10,10 @@ from daskfind.prepare.flaws.spikes import sharpness_noise
 
 LEAST_NEGATIVE = 0.3
 """Where a smaller share of a channel is negative, emission fills it, and no pattern is fitted there."""
-CLOUD_BEAMS, CLOUDY = 4, 1.5
+CLOUD_BEAMS, CLOUDY, MOST_CLOUDY = 4, 1.5, 10.0
 """Clouds, such as the Milky Way's, are noise to a pattern: they count where means over four beams scatter this many
-times more than in the block's quiet channels."""
+times more than in the block's quiet channels. The excess is squared, as clouds are stronger on a stripe's longer
+scale, and is limited, as a strong stripe has one too."""
 
 
 def channel_noise(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +69,14 @@ class Scene:
         gain = np.ascontiguousarray(enlarged(relative_noise(scores, beam / step), step, data.shape[1:]))
         free = ~enlarged(sources, step, data.shape[1:]) & (data == data)
         free[~(noise > 0)] = False
-        return cls(data, np.where(noise > 0, noise * excess, np.inf), gain, np.ascontiguousarray(free), beam, step)
+        return cls(
+            data,
+            np.where(noise > 0, noise * np.minimum(excess**2, MOST_CLOUDY), np.inf),
+            gain,
+            np.ascontiguousarray(free),
+            beam,
+            step,
+        )
 
     def renewed(self) -> Scene:
         """The scene with the noise and the sources that its data show now, after a pattern has been taken out."""
