@@ -17,10 +17,13 @@ from daskfind.detect.finder import Finder
 from daskfind.detect.kernels import Kernel, halo_of, split_passes
 from daskfind.execution.budget import PROCESS, Budget
 from daskfind.execution.stage import stage
+from daskfind.io.cube.readers import WORTH_SKIPPING
 
 LARGEST_WINDOW = 2**27
 """Voxels. Larger blocks save little more on halos, and lose more work to a failure."""
 MAX_BLOCKS = 1_000_000
+NS_PER_VOXEL, NS_PER_COLUMN, NS_TO_SEARCH, NS_PER_TASK = 0.8, 0.35, 6.0, 4e6
+"""What it takes to read a voxel, to pass over one in its row of the file, and to search one; and to start a task."""
 
 Engine = Literal["fused", "dask-image"]
 
@@ -75,6 +78,8 @@ class Footprint:
 
     halo: Triple
     bytes_per_voxel: float
+    smoothed: float
+    """The share of the halo that is searched too, because later kernels need its mask."""
 
     @classmethod
     def of(cls, kernels: Sequence[Kernel], detect: Detect, engine: str) -> Footprint:
@@ -84,7 +89,8 @@ class Footprint:
         ]
         # The data and their smoothed copy, the peaks or else the replaced voxels, a local noise, bits and runs.
         fused = 8 + (1 if chained else 4) + 4 * detect.rescale + 1
-        return cls(triple(np.max(halos, axis=0) + 2 * detect.opening), fused if engine == "fused" else 36)
+        halo = triple(np.max(halos, axis=0) + 2 * detect.opening)
+        return cls(halo, fused if engine == "fused" else 36, 0.7 if chained else 0.15)
 
     def window(self, block: Triple, shape: Triple) -> int:
         nz, ny, nx = (min(b + 2 * h, n) for b, h, n in zip(block, self.halo, shape, strict=True))
@@ -102,7 +108,11 @@ class Footprint:
         return min(map(triple, fitting), key=lambda block: self._time(block, shape, threads), default=smallest)
 
     def _time(self, block: Triple, shape: Triple, threads: int) -> float:
-        """In voxels: each thread's share of the haloed blocks, plus a price for each row and each task."""
+        """In nanoseconds, roughly: each thread's share of the blocks. A file gives up its rows whole, or nearly so."""
         counts = [-(-n // b) for n, b in zip(shape, block, strict=True)]
         nz, ny, nx = (n / c + 2 * h * (c - 1) / c for n, c, h in zip(shape, counts, self.halo, strict=True))
-        return -(-math.prod(counts) // threads) * (nz * ny * (nx + 2 * LANES) + 2**19)
+        reading = nz * ny * (NS_PER_VOXEL * nx + NS_PER_COLUMN * min(shape[2], nx + WORTH_SKIPPING // 4))
+        z, y, x = (
+            n / c + self.smoothed * 2 * h * (c - 1) / c for n, c, h in zip(shape, counts, self.halo, strict=True)
+        )
+        return -(-math.prod(counts) // threads) * (reading + NS_TO_SEARCH * z * y * (x + LANES) + NS_PER_TASK)

@@ -63,7 +63,7 @@ class Finder:
         return Search(self.cube, tuple(steps), earlier, *finish)
 
 
-@stage(version=3)
+@stage(version=4)
 def measure_noise(
     work: Workspace,
     prepared: Prepared,

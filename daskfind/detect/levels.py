@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 
 import numpy as np
 
@@ -24,7 +25,7 @@ Method = tuple[Statistic, FluxRange]
 
 DROPPED_BITS = 14
 """Values are counted by the leading bits of their float32, in bins 0.2% wide that add up exactly across patches."""
-QUANTILES = 2**16
+BINS, QUANTILES, PATCHES_AT_ONCE = 2 ** (32 - DROPPED_BITS), 2**15, 8
 WIDE_WINDOW = 100
 
 
@@ -80,7 +81,7 @@ def declare_levels(
     if rescaled:
         layers = partial(smoothed_cubes, cube, kernels, damped=damped)
         field = declare_field(work, "noise-field", layers, cube.shape, scale)
-    patches, by_channel = choose_patches(cube.shape), detect.interference
+    patches, by_channel = choose_patches(cube.shape, cube.axes.beam_pixels), detect.interference
     task = partial(_count_patch, cube, [Kernel(), *kernels], patches, field, damped, by_channel)
     counts = work.declare("noise", task, len(patches))
     methods = [(section.statistic, section.flux_range) for section in (detect, threshold)]
@@ -102,7 +103,7 @@ def _count_patch(
     for number, values in enumerate(smoothed_cubes(cube, kernels, patch, stride, damped=damped)):
         if field and number:
             values /= field.evaluate(patch, number - 1)[:, ::stride, ::stride]
-        counts, step = np.zeros(2 ** (32 - DROPPED_BITS), np.int32), max(kernels[number].width // 5, 1)
+        counts, step = np.zeros(BINS, np.int32), max(kernels[number].width // 5, 1)
         _count(values.reshape(len(values), -1).view(np.uint32), step if stride == 4 else 1, counts)
         bins = np.flatnonzero(counts != 0).astype(np.int32)
         rows.append(np.column_stack([np.full_like(bins, number), bins, counts[bins]]))
@@ -127,11 +128,13 @@ def _settle(
     floored: bool,
     _: int,
 ) -> Arrays:
-    counts = np.zeros((len(kernels) + 1, 2 ** (32 - DROPPED_BITS)), np.int64)
-    for index in range(stored.count):
-        kernel, bins, count = stored[index]["counts"].T
-        counts[kernel, bins] += count
-    samples = [_quantiles(histogram) for histogram in counts]
+    keys, counts = np.empty(0, np.int64), np.empty(0)
+    for some in batched(stored, PATCHES_AT_ONCE, strict=False):
+        kernel, bins, count = np.concatenate([patch["counts"] for patch in some]).T
+        keys, which = np.unique(np.append(keys, kernel * BINS + bins), return_inverse=True)
+        counts = np.bincount(which, np.append(counts, count))
+    ends = np.searchsorted(keys, BINS * np.arange(1, len(kernels) + 1))
+    samples = list(map(_quantiles, np.split(keys % BINS, ends), np.split(counts, ends), strict=True))
     smoothed = np.array([_noise(sample, *methods[0]) for sample in samples[1:]])
     smoothed = _no_less_than_white(smoothed, kernels) if floored else smoothed
     return {
@@ -154,16 +157,15 @@ def _no_less_than_white(noise: np.ndarray, kernels: Sequence[Kernel]) -> np.ndar
     return np.max(narrower * noise * np.sqrt(width / width[:, None]), axis=1, initial=0)
 
 
-def _quantiles(counts: np.ndarray) -> np.ndarray:
+def _quantiles(bins: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Evenly spaced quantiles of a histogram, which stand in for its values."""
-    bins = np.flatnonzero(counts != 0).astype(np.uint32)
-    edges = (bins << DROPPED_BITS).view(np.float32)
-    bins, edges = bins[np.isfinite(edges)], edges[np.isfinite(edges)]
+    edges = ((bins := bins.astype(np.uint32)) << DROPPED_BITS).view(np.float32)
+    bins, edges, counts = (array[np.isfinite(edges)] for array in (bins, edges, counts))
     if not edges.any():
         raise DaskfindError("the cube is all blank, or blank wherever its noise is sampled")
     centres = np.where(edges == 0, edges, (bins << DROPPED_BITS | 1 << DROPPED_BITS - 1).view(np.float32))
-    total = np.cumsum(counts[bins])
-    return centres[np.searchsorted(total, (np.arange(QUANTILES) + 0.5) * (total[-1] / QUANTILES))]
+    below = np.rint(np.cumsum(counts) * (QUANTILES / counts.sum())).astype(int)
+    return np.repeat(centres, np.diff(below, prepend=0))
 
 
 def _noise(sample: np.ndarray, statistic: Statistic, flux_range: FluxRange) -> float:

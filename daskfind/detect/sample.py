@@ -1,4 +1,4 @@
-"""Smoothed voxels to measure noise from. The cube's shape alone chooses them."""
+"""Smoothed voxels to measure noise from. The cube's shape and beam alone choose them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,14 @@ from daskfind.detect.smooth import SLAB_VOXELS, boxcar, read_padded, smooth_sky
 from daskfind.io.cube import Cube
 
 PATCH = (256, 128, 256)
-SAMPLE = 2**28
-"""Voxels. The widest kernels have one independent value in a thousand, and 0.5% in their noise takes this many."""
+SAMPLE_BEAMS, LARGEST_SAMPLE = 2**26 // 9, 2**28
+"""Square beams times channels, and voxels at most. This many give the noise under a galaxy's kernel to 0.5%."""
 
 
-def choose_patches(shape: Triple) -> list[Window]:
-    """The whole of a cube up to 1 GiB; of a larger one that much or 2%, in every channel and evenly over the sky."""
-    grid = Grid(shape, PATCH)
-    wanted = max(max(SAMPLE, math.prod(shape) // 50) * len(grid) // math.prod(shape), grid.counts[0])
+def choose_patches(shape: Triple, beam: float) -> list[Window]:
+    """The whole of a small cube; of a larger one a sample or 2%, in every channel and evenly over the sky."""
+    grid, sample = Grid(shape, PATCH), min(round(SAMPLE_BEAMS * beam**2), LARGEST_SAMPLE)
+    wanted = max(max(sample, math.prod(shape) // 50) * len(grid) // math.prod(shape), grid.counts[0])
     if wanted >= len(grid):
         return list(grid)
     # Steps of these irrational sizes never return to the same place on the sky.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import dask.threaded
 import numpy as np
 from dask.system import CPU_COUNT
 from dask.task_spec import List, Task, TaskRef
+from threadpoolctl import ThreadpoolController
 
 from daskfind.core.scratch import hand_over
 from daskfind.execution.progress import progress
@@ -81,12 +82,19 @@ def run_tasks(groups: Sequence[Tasks], *, threads: int | None, folder: Path | No
             calls = {group: stack.enter_context(sent(call, folder)) for group, call in calls.items()}
             get, threads = partial(run_on_workers, client), sum(client.nthreads().values())
         else:
+            stack.enter_context(_native_pools().limit(limits=1))
             # A pool of its own, so that no task outlives a failure and the threads' scratch arrays are freed.
             get = partial(_run_on_threads, stack.enter_context(ThreadPoolExecutor(threads := threads or CPU_COUNT)))
         for tasks in _rounds(groups):
             bundles = {group: _bundles(indices, threads) for group, indices in tasks.items()}
             steps = {(group.key, it[0]): [group.name] * len(it) for group in bundles for it in bundles[group]}
             get(graph_of(bundles, calls), list(steps), partial(_advance, advance, steps))
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    """Those of BLAS. Beside busy tasks its threads only spin, which slowed matrix products a hundredfold."""
+    return ThreadpoolController()
 
 
 def _advance(advance: Callable[[str], None], steps: Mapping[Any, list[str]], key: Any) -> None:

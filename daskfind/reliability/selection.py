@@ -33,6 +33,10 @@ class Accepted:
 @stage(version=2)
 def select(work: Workspace, merged: Merged, rated: Rated, accepted: Accepted, settings: Select) -> Sources:
     """Number the candidates that pass, and keep only their voxels in the mask."""
+    return declare_selection(work, merged, rated, accepted, settings)
+
+
+def declare_selection(work: Workspace, merged: Merged, rated: Rated, accepted: Accepted, settings: Select) -> Sources:
     chosen, grid = work.declare("select", partial(_select, rated, accepted, settings), 1), merged.mask.grid
     return Sources(chosen, Mask(grid, work.declare("label", partial(_relabel, merged, chosen), len(grid))))
 

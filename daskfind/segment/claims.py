@@ -56,7 +56,7 @@ def _index(claims: Stored, _: int) -> Arrays:
 def settle(work: Workspace, claims: Claims, roster: Stored, grid: Grid, *, priority: str) -> Sources:
     """Give each voxel to one source, and drop a source that is left without any.
 
-    `roster` holds the rows of the `sources`, and for each label of the claims the `ids`, from 1, of its row.
+    `roster` holds the rows of the `sources`, and for each label of the claims the `ids` of its row from 1, or 0.
     Rows that have an `id` keep it; others are numbered in order.
     """
     settled = work.declare("settle", partial(_settle, claims, roster, priority, grid), len(grid))
@@ -67,6 +67,7 @@ def settle(work: Workspace, claims: Claims, roster: Stored, grid: Grid, *, prior
 def _settle(claims: Claims, roster: Stored, priority: str, grid: Grid, block: int) -> Arrays:
     runs = claims.runs(grid[block])
     runs["label"] = roster[0]["ids"][runs["label"] - 1]
+    runs = runs[runs["label"] > 0]
     row = raster_key(runs["z"], runs["y"], 0)
     overlaps = (row + runs["x0"])[1:] < np.maximum.accumulate(row + runs["x1"])[:-1]
     contested = np.isin(row, row[1:][overlaps])

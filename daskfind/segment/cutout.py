@@ -87,8 +87,8 @@ class Segmenter:
         parents = [self.parent(place, detections["id"], zones) for place in places]
         sources = self.described(peaks, places, boxes_of(runs := find_runs(owners, box)))
         sources["first"], detected = detections["first"][parents], np.array([peak in known for peak in peaks], bool)
-        sources["rel"][detected] = detections["rel"][parents][detected]
-        sources["rel"][~detected] *= _unmatched(sources["peak_snr"], emission.troughs)[~detected]
+        rel = sources["rel"] * _unmatched(sources["peak_snr"], emission.troughs)
+        sources["rel"] = np.maximum(rel, detections["rel"][parents] * detected)
         kept = own[parents] & (sources["rel"] >= self.rate.least)
         holders = np.zeros(len(detections), int)
         holders[list(known.values())] = list(map(owner, known))

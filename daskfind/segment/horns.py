@@ -16,9 +16,9 @@ TROUGH_BEAMS = 0.8
 """The radius of the tube in which the trough is measured, and which then joins the mask."""
 LEAST_CHANNELS = 3
 BENEFIT, PER_GAP, PER_BEAM = 2.75, 3.5, 1.5
-"""A trough must reach the deep share of the fainter horn. It may fall short by the first many σ where two horns touch at one
-place. As chance pairs become likelier, it needs more for each of their joint width in the gap, for each beam between
-them, and for each factor e beyond the first between their fluxes. These part the horns from the pairs in our mocks."""
+"""A trough must reach the deep share of the fainter horn. It may fall short by the first many σ where two horns touch
+at one place. As chance pairs become likelier, it needs more for each of their joint width in the gap, for each beam
+between them, and for each factor e beyond the first between their fluxes. These part horns from pairs in our mocks."""
 SURE_SNR = 4.5
 """A trough of this S/N is there beyond doubt."""
 

@@ -16,48 +16,51 @@ from daskfind.execution.batches import in_batches
 from daskfind.execution.stage import stage
 from daskfind.execution.workspace import Workspace
 from daskfind.io.cube import Cube
+from daskfind.merge import Merged
 from daskfind.prepare import Prepared
-from daskfind.reliability import PeakRating, Rated, least_reliability
+from daskfind.reliability import Accepted, PeakRating, Rated, least_reliability
 from daskfind.reliability.peaks import LEAST_ECHO
+from daskfind.reliability.selection import declare_selection
 from daskfind.segment.claims import Claims, claimed, settle
 from daskfind.segment.cutout import SOURCE, Segmenter
 from daskfind.segment.regions import WINDOW_VOXELS, groups_of, regions, zones
 
 APERTURE_BEAMS, APERTURE_CHANNELS = 0.25, 1
 """Fluxes are summed at least this far beyond the mask. With these, those of model galaxies are right on average."""
+SEGMENTED_RELIABILITY = 0.5
+"""Candidates are segmented from this reliability on, so that a higher threshold only picks among stored sources."""
 
 
-@stage(version=6, reads_results=True)
+@stage(version=7, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,
     prepared: Prepared,
+    merged: Merged,
     rated: Rated,
-    detections: Sources,
+    accepted: Accepted,
+    selected: Sources,
     selection: Select,
     link: Link,
     settings: Apertures,
 ) -> Sources:
-    """Follow the emission around the selected detections, and divide it among sources."""
+    """Follow the emission around the detections, divide it among sources, and keep the reliable ones."""
     if not settings.enable or not finder.kernels:
-        return detections
-    shape, beam = finder.cube.shape, finder.cube.axes.beam_pixels
+        return selected
+    shape, beam, least = finder.cube.shape, finder.cube.axes.beam_pixels, least_reliability(rated, selection)
+    lenient = min(least, SEGMENTED_RELIABILITY)
+    detections = declare_selection(work, merged, rated, accepted, selection.model_copy(update={"reliability": lenient}))
+    work.compute()
     emitting = detections.table[detections.table["f_sum"] > 0]
     groups = groups_of(boxes := zones(emitting, shape, beam))
     cut = regions(boxes, groups, shape, beam)
     order, edges = in_batches(cut["window"][:, 0], np.diff(cut["window"], axis=1)[:, 0].prod(axis=1))
     plan = work.keep("regions", {"regions": cut[order], "detections": emitting, "zones": boxes, "groups": groups})
-    rating = PeakRating.declare(work, rated, least_reliability(rated, selection))
-    claims = Claims.declare(
-        work,
-        work.declare(
-            "segment",
-            partial(_segment, finder, prepared.measured, link.positivity, rating, detections.mask, plan, edges),
-            len(edges) - 1,
-        ),
-    )
+    rating = PeakRating.declare(work, rated, lenient)
+    task = partial(_segment, finder, prepared.measured, link.positivity, rating, detections.mask, plan, edges)
+    claims = Claims.declare(work, work.declare("segment", task, len(edges) - 1))
     seams = work.declare("sew", partial(_sew, claims), claims.stored.count)
-    roster = work.declare("roster", partial(_roster, claims, seams), 1)
+    roster = work.declare("roster", partial(_roster, claims, seams, plan, selected.stored, least), 1)
     sources = settle(work, claims, roster, detections.mask.grid, priority="peak_snr")
     return replace(sources, mask=replace(sources.mask, margin=APERTURE_BEAMS * beam, margin_z=APERTURE_CHANNELS))
 
@@ -133,13 +136,20 @@ def _sew(claims: Claims, index: int) -> Arrays:
     return {"pairs": np.concatenate(pairs)}
 
 
-def _roster(claims: Claims, seams: Stored, _: int) -> Arrays:
-    """Each source takes the row of its strongest piece, and its id by its detection, then by its peak."""
-    pieces = claims.stored.gather("sources")
+def _roster(claims: Claims, seams: Stored, plan: Stored, selected: Stored, least: float, _: int) -> Arrays:
+    """Each source takes the row of its strongest piece, and its id by its detection, then by its peak.
+
+    It is kept if it has the `least` reliability, or holds the peak of a `selected` detection.
+    """
+    pieces, firsts = claims.stored.gather("sources"), plan[0]["detections"]["first"]
     # Pieces that hold the peak of one detection are one source, so the detections are nodes too.
     held = np.concatenate([part["held"] + (claims.offset(n), len(pieces)) for n, part in enumerate(claims.stored)])
-    group = components(held.max(initial=len(pieces)) + 1, np.concatenate([seams.gather("pairs"), held]))[: len(pieces)]
+    group = components(len(pieces) + len(firsts), np.concatenate([seams.gather("pairs"), held]))
+    group, wanted = group[: len(pieces)], group[len(pieces) :][np.isin(firsts, selected[0]["sources"]["first"])]
     order = np.lexsort((pieces["peak_at"], -pieces["peak_snr"], group))
     sources = pieces[order[np.unique(group[order], return_index=True)[1]]]
-    order = np.lexsort((sources["peak_at"], sources["first"]))
-    return {"sources": sources[order], "ids": np.argsort(order)[group] + 1}
+    kept = np.flatnonzero((sources["rel"] >= least) | np.isin(np.arange(len(sources)), wanted))
+    kept = kept[np.lexsort((sources["peak_at"][kept], sources["first"][kept]))]
+    ids = np.zeros(len(sources), int)
+    ids[kept] = 1 + np.arange(len(kept))
+    return {"sources": sources[kept], "ids": ids[group]}

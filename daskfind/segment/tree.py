@@ -189,8 +189,11 @@ def _join(
             joins = joins or _continuity(owners, brightness, parent, (high, low), saddle, radius) >= SAME_LINE
         if high != low and joins:
             parent[low] = high
-            basins[high].moments[:] += basins[low].moments
-    return np.array([_root(parent, node) for node in range(len(basins))], np.int64)
+            for power in range(3):
+                basins[high].moments[power] += basins[low].moments[power]
+    for node in range(len(parent)):
+        parent[node] = _root(parent, node)
+    return parent
 
 
 @register_jitable

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from daskfind import find
 from daskfind.core.window import Window
-from daskfind.detect import Finder
+from daskfind.detect import Finder, sample
 from daskfind.detect.sample import choose_patches
 from tests.helpers import QUIET, noise, write_cube
 
@@ -26,6 +26,15 @@ def test_noise_is_within_half_a_percent_of_the_whole_cubes(tmp_path):
 
 @pytest.mark.parametrize("shape", [(1024, 1024, 1024), (40_000, 200, 200), (6668, 5851, 5851)])
 def test_patches_reach_every_channel(shape):
-    patches = choose_patches(shape)
+    patches = choose_patches(shape, 6.0)
     assert {z for patch in patches for z in range(patch.start[0], patch.stop[0], 16)} == set(range(0, shape[0], 16))
     assert sum(patch.size for patch in patches) < 0.6 * Window.whole(shape).size
+
+
+def test_a_sample_gives_the_noise_of_a_cube_too_large_to_measure_whole(tmp_path, monkeypatch):
+    data = noise((256, 256, 256)) * np.linspace(1, 1.5, 256, dtype=np.float32)
+    monkeypatch.setattr(sample, "PATCH", (64, 32, 32))
+    monkeypatch.setattr(sample, "LARGEST_SAMPLE", data.size // 4)
+    assert sum(patch.size for patch in choose_patches(data.shape, 3.0)) <= data.size // 4
+    finder = find(write_cube(tmp_path / "cube.fits", data), preset="serra2012", settings=QUIET).plan[Finder]
+    assert finder.levels.rms == pytest.approx(-1.4826 * np.median(data[data < 0]), rel=0.015)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from daskfind import find
+from daskfind import find, simulate
 from daskfind.segment import regions
 from tests.helpers import QUIET, blob, mask_of, noise, write_cube
 
@@ -48,3 +48,13 @@ def test_positivity_drops_negative_voxels_and_adds_no_row(tmp_path):
     run = find(write_cube(tmp_path / "cube.fits", data), settings=QUIET | {"link.positivity": True})
     assert len(run.catalogue) == 1
     assert data[mask_of(run) > 0].min() >= 0
+
+
+def test_a_higher_threshold_picks_among_the_same_sources(tmp_path):
+    simulate(tmp_path / "cube.fits", (200, 120, 120), sources=40, snr=(4, 12), seed=2)
+    loose = find(tmp_path / "cube.fits", tmp_path, settings=QUIET | {"select.reliability": 0.6})
+    rows, (stored,) = loose.catalogue, loose.folder.work.glob("segment-*")
+    strict = find(tmp_path / "cube.fits", tmp_path, settings=QUIET | {"select.reliability": 0.995}, overwrite=True)
+    assert stored.exists()
+    assert 0 < len(strict.catalogue) < len(rows)
+    assert list(strict.catalogue["n_pix"]) == list(rows["n_pix"][rows["rel"] >= 0.995])
