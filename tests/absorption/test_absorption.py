@@ -158,6 +158,14 @@ def test_a_wide_negative_bowl_is_no_line(tmp_path):
     assert len(lines_of(find(write_cube(tmp_path / "bowl.fits", data.astype("f4")), settings=QUIET))) == 0
 
 
+def test_the_troughs_of_a_standing_wave_are_no_lines_but_one_between_two_horns_is(tmp_path):
+    horns = gaussian(68, 10) - gaussian(80, 10) + gaussian(92, 10)
+    data = noise(SHAPE) + 5 * spot(20, 20) * np.sin(Z / 6) + 8 * spot(60, 60) * horns
+    settings = QUIET | {"continuum.mode": "none"}
+    (line,) = lines_of(find(write_cube(tmp_path / "wave.fits", data.astype("f4")), settings=settings))
+    assert [line[axis] for axis in "zyx"] == pytest.approx([80, 60, 60], abs=1.5)
+
+
 def test_it_can_be_turned_off(cube):
     run = find(cube, settings=QUIET | {"absorption.enable": False})
     assert not any("absorption.xml" in path.name for path in run.files)

@@ -170,9 +170,11 @@ PATTERNS = {
     "two stripes": ("stripes", (np.cos(0.3 * Y + 0.1 * X) + np.cos(0.1 * Y - 0.3 * X)) * RUN),
     "three stripes": ("stripes", sum(np.cos(a * Y + b * X) for a, b in ((0.3, 0), (0.3, 0.35), (-0.1, 0.2))) * RUN),
     "curved stripe": ("stripes", np.cos(0.3 * np.hypot(Y + 300, X + 100)) * RUN),
+    "long, drifting stripe": ("stripes", 0.6 * np.cos(0.1 * Y + 0.17 * X + 0.1 * Z)),
     "rows": ("scans", 0.6 * random(1, 72, 1)),
     "columns that change": ("scans", ndimage.gaussian_filter1d(4 * random(96, 1, 80), 4, axis=0)),
     "one bad scan": ("scans", 3 * (abs(Y - 30) < 2) * RUN),
+    "a brief, bad column": ("scans", 15 * (X == 60) * (abs(Z - 20) < 3)),
     "ripple": ("levels", np.sin(Z / 9) + 0.5),
 }
 
@@ -241,6 +243,22 @@ def test_lines_are_not_continuum(prepared, line):
     change = prepared(data, ALL).measured.read(WHOLE) - data
     assert change[:, 15, 15].mean() == pytest.approx(3, abs=0.4)
     assert not change[:, 47:54, 57:64].any()
+
+
+def test_a_galaxy_on_a_sidelobe_does_not_shield_it(prepared):
+    radius = np.hypot(Y - 55, X - 55)
+    rings = 0.03 * np.cos(2 * np.pi * radius / np.hypot(25, 25) * 4)
+    measured = prepared(CLEAN + 40 * (spot(55, 55) + rings) * (1 + 0.3 * (Z / 48 - 1) ** 2), ALL).measured.read(WHOLE)
+    assert significance(measured - CLEAN) < 4.5
+    assert flux(measured) == pytest.approx(1, abs=0.1)
+
+
+def test_a_bright_narrow_line_hides_no_faint_continuum(prepared):
+    line = 30 * gaussian(46, 2) * spot(50, 62, 8)
+    residual = (0.9 + 0.6 * np.cos(Z / 20)) * spot(50, 60)
+    measured = prepared(NOISE + line + residual - 3 * spot(15, 15), ALL).measured.read(WHOLE)
+    assert significance(measured - NOISE - line) < 3 < 5 < significance(residual)
+    assert flux(measured, line) == pytest.approx(1, abs=0.02)
 
 
 def test_a_broad_line_on_a_continuum_keeps_its_flux(prepared):

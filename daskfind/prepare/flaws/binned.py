@@ -169,14 +169,20 @@ def find_peaks(tile: Smoothed, threshold: float) -> tuple[list[Peak], np.ndarray
         order = np.argsort(-snr[y, x], kind="stable")
         y, x = y[order], x[order]
         continuum = is_continuum(spectra_around(scores, y, x, tile.beam), tile, scale, threshold)
-        mine = covered[::scale, ::scale].copy()
+        mine, source = covered[::scale, ::scale].copy(), scores[:, y[continuum][:1], x[continuum][:1]].ravel()
         for j, i, accepted in zip(y.tolist(), x.tolist(), continuum, strict=True):
             if accepted and not mine[j, i]:
                 peaks.append(Peak(float(snr[j, i]), scale, j * scale + scale // 2, i * scale + scale // 2))
-            elif not accepted and not mine[j, i] and _is_broad(scores[:, j, i], errors):
+            elif not accepted and not mine[j, i] and _is_broad(_without_sidelobe(scores[:, j, i], source), errors):
                 mine |= _footprint(scores, errors, j, i)
         covered |= enlarged(mine, scale, covered.shape) if scale == 1 else False
     return sorted(peaks, reverse=True), covered
+
+
+def _without_sidelobe(spectrum: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """A spectrum less its usual share of the strongest continuum's, if there is one and the share is a sidelobe's."""
+    share = np.median(spectrum / source) if len(source) else np.nan
+    return spectrum - share * source if abs(share) < COMPACT else spectrum
 
 
 def _is_broad(spectrum: np.ndarray, errors: np.ndarray) -> bool:

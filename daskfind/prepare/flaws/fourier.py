@@ -91,6 +91,7 @@ def has_point(transforms: np.ndarray, power: np.ndarray, summed: np.ndarray, bea
     scores = np.sqrt(power[:, loud]) * np.exp(1j * np.angle(transforms[:, loud]))
     drift = np.exp(1j * np.angle(np.sum(scores[2:] * np.conj(scores[:-2]), axis=0)))
     noise = np.median(np.abs(scores[2:] - drift * scores[:-2]) ** 2, axis=0) / math.log(4)
+    noise *= 1 + 5 / len(power)  # among so many cells, the loud ones are those whose noise came out low
     return bool(np.any(peaks[loud] > POINT_POWER * np.clip(noise, 1, MOST_UNEVEN)))
 
 

@@ -11,6 +11,7 @@ from daskfind.core.jit import jit
 from daskfind.prepare.flaws import fourier
 from daskfind.prepare.flaws.images import inverse_variance, zeroed
 from daskfind.prepare.flaws.scene import Scene
+from daskfind.prepare.noise.statistics import estimate
 
 MAX_DIRECTIONS = 2
 """A field may be scanned one way and then across it."""
@@ -137,12 +138,16 @@ def _best_width(thirds: np.ndarray) -> int:
 
 
 def _offsets(scene: Scene, angle: float, width: int) -> np.ndarray:
-    """The mean along each line, outside the sources and over `width` channels."""
+    """The mean along each line, outside the sources and over `width` channels, unless one channel's is far off."""
     shape, weights = scene.data.shape[1:], inverse_variance(np.where(np.isinf(scene.noise), 0, scene.noise))
     sums = _line_sums(scene.data, scene.free, scene.gain**-2, _lines(angle, shape), most_lines(shape))
-    sums, norms, counts = ndimage.uniform_filter1d(sums * weights[:, None], width, axis=1)
-    enough = (counts * min(width, len(weights)) >= LEAST_BEAMS * scene.beam) & (weights > 0)[:, None]
-    return np.divide(sums, norms, np.zeros_like(sums), where=enough).astype(np.float32)
+    means = []
+    for channels in (1, width):
+        totals, norms, counts = ndimage.uniform_filter1d(sums * weights[:, None], channels, axis=1)
+        enough = (counts * min(channels, len(weights)) >= LEAST_BEAMS * scene.beam) & (weights > 0)[:, None]
+        means.append(np.where(enough, totals / norms, np.nan))
+    change = np.abs(means[0] - means[1]) * np.sqrt(sums[1] * weights[:, None])
+    return zeroed(np.where(change > SIGNIFICANCE * estimate(change, "mad", "full"), *means)).astype(np.float32)
 
 
 @jit
