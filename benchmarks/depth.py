@@ -61,14 +61,20 @@ def mocks(bench: Bench) -> Rows:
         yield row
 
 
+def _alone(truth: Table) -> Table:
+    """The galaxies within whose extent no other has its centre, and that have theirs within no other's."""
+    near = matches(truth, truth)
+    return truth[(near | near.T).sum(axis=0) == 1]
+
+
 def crowds(bench: Bench) -> Rows:
-    for count in (5_000, 10_000, 20_000):
+    for count in (600, 5_000, 10_000):
         cube = bench.cube(GIB[1], sources=count)
         truth, spent = truth_of(cube), bench.run("find", cube)
         found = {"`deep`": open_run(bench.folder / "out").catalogue}
         found["SoFiA, survey"] = sofia_catalogue(bench, cube, LONG_SURVEY)
         row = {"Galaxies": count, "Above S/N 6": sum(truth["snr"] > 6), "Cost": spent}
-        row["Flux"] = score(truth, found["`deep`"]).flux
+        row["Flux"], row["Flux if alone"] = (score(some, found["`deep`"]).flux for some in (truth, _alone(truth)))
         yield row | {name: f"{len(rows)}, {score(truth, rows).false}" for name, rows in found.items() if rows}
 
 

@@ -2,15 +2,13 @@
 
 import math
 import sys
-import timeit
-from pathlib import Path
 
 from astropy.io import fits
 
 from benchmarks.bench import DASKFIND, GIB, SURVEY, Bench, cached, cost
-from benchmarks.speed import SMALL, Rows, best
-from daskfind import find, ingest
-from daskfind.execution.cluster import connect
+from benchmarks.speed import Rows
+from daskfind import ingest
+from daskfind.config.presets import PLAIN
 
 RATING = """
 import sys, numpy as np
@@ -50,11 +48,10 @@ def sizes(bench: Bench) -> Rows:
         cube, row = bench.cube(shape), {"GiB": size}
         runs = {
             "`sofia`, survey settings": lambda c=cube: cost(*DASKFIND, "sofia", *bench.parameters(c, SURVEY)),
-            "`serra2012`": lambda c=cube: bench.run("find", cached(c), "--preset", "serra2012"),
-            "`deep`, `--memory 2GB`": lambda c=cube: bench.run("find", cached(c), "--memory", "2GB"),
+            "`find`": lambda c=cube: bench.run("find", cached(c)),
         }
         for case, run in runs.items():
-            spent = best(run)
+            spent = run()
             row[case] = f"{spent}, {spent.cpu / math.prod(shape) * 1e9:.1f} ns"
         if size > 4:
             cube.unlink()
@@ -67,7 +64,12 @@ def stress(bench: Bench) -> Rows:
     yield {"Case": "`find`", "Cost": bench.run("find", cube)}
     retune = "find", cube, "-o", bench.folder / "out", "--overwrite", "--set", "select.reliability=0.8"
     yield {"Case": "… again with another reliability threshold", "Cost": cost(*DASKFIND, *retune)}
-    yield {"Case": "`find` without the report", "Cost": bench.run("find", cached(cube), "--set", "output.report=false")}
+    plain = (
+        "--set",
+        "continuum.mode=none",
+        *(f"--set={key}=false" for key in PLAIN if key.startswith(("flaws", "absorp"))),
+    )
+    yield {"Case": "`find` without flaws and absorption", "Cost": bench.run("find", cached(cube), *plain)}
 
     with fits.open(cube) as hdus, fits.StreamingHDU(giant := bench.folder / "giant.fits", hdus[0].header) as stream:
         for z in range(GIB[4][0]):
@@ -84,21 +86,10 @@ def stress(bench: Bench) -> Rows:
 
 
 def workers(bench: Bench) -> Rows:
-    for size in (4, 10):
-        cube = bench.cube(GIB[size])
-        whole, running = zip(*(_on_workers(bench, cube, count) for count in (1, 2)), strict=True)
-        times = {"Whole command": whole, "On a running cluster": running}
-        yield {"GiB": size} | {case: f"{a:.1f} s, {b:.1f} s (**{a / b:.2f}×**)" for case, (a, b) in times.items()}
-
-
-def _on_workers(bench: Bench, cube: Path, count: int) -> tuple[float, float]:
-    """The better of two runs each, as a command and on a cluster that has already searched a small cube."""
-    cluster = "--cluster", "local", "--workers", count, "--threads", 1
-    whole = best(lambda: cost(*DASKFIND, "find", cached(cube), "-o", bench.out(), *cluster))
-    with connect(cluster="local", workers=count, threads=1):
-        find(bench.cube(SMALL), bench.out())
-        running = timeit.repeat(lambda: find(cube, bench.out()), lambda: cached(cube), repeat=2, number=1)
-    return whole.seconds, min(running)
+    cube = bench.cube(GIB[10])
+    command = *DASKFIND, "find", cube, "--cluster", "local", "--threads", 1
+    one, two = (cost(*command, "-o", bench.out(), "--workers", count).seconds for count in (1, 2))
+    yield {"GiB": 10, "One worker": f"{one:.1f} s", "Two workers": f"{two:.1f} s (**{one / two:.2f}×**)"}
 
 
 def tables(bench: Bench) -> Rows:

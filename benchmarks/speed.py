@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from benchmarks.bench import DASKFIND, GIB, LONG_SURVEY, SURVEY, Bench, Cost, beside, cached, cost
+from benchmarks.bench import DASKFIND, GIB, SURVEY, Bench, Cost, beside, cached, cost
 from daskfind import find, ingest, inject, simulate
 from daskfind.sofia import read_parameters, translate
 
@@ -20,8 +20,6 @@ WALLABY = SURVEY | PRODUCTS | {"scfind.kernelsXY": "0,5,10", "scfind.kernelsZ": 
 WALLABY |= {"scaleNoise.enable": True, "scaleNoise.mode": "local", "scaleNoise.interpolate": True, "flag.auto": True}
 WALLABY |= {"scaleNoise.windowXY": 51, "scaleNoise.windowZ": 51, "reliability.threshold": 0.8, "reliability.plot": True}
 WALLABY |= {"output.writeNoise": True, "output.writeFiltered": True}
-LIKE_THE_PAPER = {"scfind.kernelsXY": "0,6", "scfind.kernelsZ": "0,3,5,9,17,33", "scfind.threshold": 4}
-LIKE_THE_PAPER |= {"reliability.enable": True}
 QUICK = {"scfind.kernelsXY": 0, "scfind.kernelsZ": 15, "linker.minSizeXY": 2}
 """One kernel, so that the feature beside it shows."""
 
@@ -51,20 +49,25 @@ def compared(bench: Bench, case: str, cube: Path, parameters: dict[str, Any], *,
 
 def headline(bench: Bench) -> Rows:
     cube = bench.cube(GIB[4])
-    cases = {
-        "`sofia`, survey settings": (None, SURVEY),
-        "`sofia`, WALLABY's settings and every product": (None, WALLABY),
-        "`find --preset serra2012`": ("serra2012", LIKE_THE_PAPER),
-        "`find` (`deep`)": ("deep", LONG_SURVEY),
+    survey = {
+        "SoFiA 2.5.1": bench.peer(bench.sofia, cube, SURVEY),
+        "SoFiA AVX2": bench.peer(bench.sofia_avx2, cube, SURVEY),
     }
-    for case, (preset, parameters) in cases.items():
-        if preset:
-            ours = best(lambda preset=preset: bench.run("find", cached(cube), "--preset", preset))
-        else:
-            ours = translated(bench, cube, parameters)
-        avx2 = bench.peer(bench.sofia_avx2 if parameters is SURVEY else None, cube, parameters)
-        peer = bench.peer(bench.sofia, cube, parameters)
-        yield {"Case": case, "daskfind": ours, "SoFiA 2.5.1": beside(ours, peer), "SoFiA AVX2": beside(ours, avx2)}
+    cases = {"`sofia`, survey settings": translated(bench, cube, SURVEY)}
+    for preset in ("serra2012", "deep"):
+        cases[f"`find`, `{preset}`"] = best(lambda preset=preset: bench.run("find", cached(cube), "--preset", preset))
+    for case, ours in cases.items():
+        yield {"Case": case, "daskfind": ours} | {name: beside(ours, peer) for name, peer in survey.items()}
+    ours, peer = translated(bench, cube, WALLABY), bench.peer(bench.sofia, cube, WALLABY)
+    yield {"Case": "`sofia`, WALLABY's settings", "daskfind": ours, "SoFiA 2.5.1": beside(ours, peer), "SoFiA AVX2": ""}
+
+
+def many_cubes(bench: Bench, count: int = 40) -> Rows:
+    cubes = [bench.cube(SMALL, seed=seed) for seed in range(count)]
+    ours = best(lambda: cost(*DASKFIND, "find", *cubes, "-o", bench.out(), "--threads", bench.threads))
+    costs = [peer for cube in cubes if (peer := bench.peer(bench.sofia, cube, SURVEY))]
+    peer = Cost(sum(cost.seconds for cost in costs), 0, max(cost.gigabytes for cost in costs)) if costs else None
+    yield {"Case": f"{count} cubes of 16 MB", "daskfind": f"{ours.seconds:.1f} s", "SoFiA 2.5.1": beside(ours, peer)}
 
 
 def shapes(bench: Bench) -> Rows:
@@ -73,7 +76,7 @@ def shapes(bench: Bench) -> Rows:
     yield compared(bench, "1 GiB", cube, SURVEY)
     yield compared(bench, "64 × 2048 × 2048", bench.cube((64, 2048, 2048)), SURVEY)
     yield compared(bench, "16384 × 128 × 128", bench.cube((16384, 128, 128)), SURVEY)
-    yield compared(bench, "20,000 galaxies", bench.cube(GIB[1], sources=20_000), SURVEY)
+    yield compared(bench, "10,000 galaxies", bench.cube(GIB[1], sources=10_000), SURVEY)
     store = ingest(cube, bench.folder / "cube.zarr", overwrite=True).path
     yield compared(bench, "Zarr", store, SURVEY, fits_file=cube)
     with fits.open(blanked := shutil.copy(cube, bench.folder / "blanked.fits"), mode="update") as hdus:

@@ -160,7 +160,8 @@ def _no_less_than_white(noise: np.ndarray, kernels: Sequence[Kernel]) -> np.ndar
 def _quantiles(bins: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Evenly spaced quantiles of a histogram, which stand in for its values."""
     edges = ((bins := bins.astype(np.uint32)) << DROPPED_BITS).view(np.float32)
-    bins, edges, counts = (array[np.isfinite(edges)] for array in (bins, edges, counts))
+    finite = np.isfinite(edges)
+    bins, edges, counts = bins[finite], edges[finite], counts[finite]
     if not edges.any():
         raise DaskfindError("the cube is all blank, or blank wherever its noise is sampled")
     centres = np.where(edges == 0, edges, (bins << DROPPED_BITS | 1 << DROPPED_BITS - 1).view(np.float32))

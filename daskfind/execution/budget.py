@@ -34,7 +34,7 @@ class Budget:
         """What the user asked for, completed from the active client's smallest worker or else from this machine."""
         if threads is not None and threads < 1:
             raise DaskfindError(f"threads must be at least 1, not {threads}")
-        task = min(TASK, 32 * voxels)
+        task = _task_memory(voxels)
         limit, processes, whose = machine_memory(), 1, ""
         if (client := active_client()) is not None:
             workers = await_workers(client)
@@ -57,6 +57,15 @@ class Budget:
     @property
     def per_task(self) -> int:
         return (self.memory - PROCESS) // self.threads
+
+    def shared(self, voxels: int) -> tuple[int, int]:
+        """How many processes of one thread fit in place of this one's threads, and the bytes of each."""
+        count = min(self.threads, self.memory // (PROCESS + _task_memory(voxels)))
+        return count, self.memory // max(count, 1)
+
+
+def _task_memory(voxels: int) -> int:
+    return min(TASK, 32 * voxels)
 
 
 @cache

@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from multiprocessing import forkserver
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +23,7 @@ lazy from distributed import Client, LocalCluster
 from daskfind.core.errors import DaskfindError
 from daskfind.execution import tls
 from daskfind.execution.budget import PROCESS, TASK, machine_memory, parse_memory
+from daskfind.execution.processes import start_fork_server
 from daskfind.execution.workers import TIMEOUT, USABLE, await_workers, patience
 lazy from daskfind.execution.queues import queued
 
@@ -84,7 +84,7 @@ def connect(
         stack.enter_context(_unwinding_on_sigterm())
         if cluster == "local":
             workers, threads, size = _share_machine(workers, threads, size)
-            _start_fork_server()
+            start_fork_server()
         # Now, since the dashboard's threads fail on a pandas that the search is still importing.
         import_module("dask.dataframe")
         # Imported within `dask.config.set`, it would lose all its default settings at the end of that block.
@@ -152,12 +152,6 @@ def _share_machine(workers: int | None, threads: int | None, memory: int | None)
         need = format_bytes(PROCESS + workers * (PROCESS + (threads or 1) * TASK))
         raise DaskfindError(f"the memory is too little: a local cluster of {workers} worker(s) needs {need}")
     return workers, threads or max(min(CPU_COUNT // workers, (share - PROCESS) // TASK), 1), int(share / USABLE)
-
-
-def _start_fork_server() -> None:
-    """Import the workers' libraries once for them all, in another process while this one imports its own."""
-    forkserver.set_forkserver_preload(["daskfind.execution.preloaded"])
-    forkserver.ensure_running()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The commands and `find`, as users meet them."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from astropy.table import Table
 from daskfind import Config, find, ingest, open_run
 from daskfind.cli import main
 from daskfind.config.render import as_markdown
-from tests.helpers import QUIET, assert_same_results, blob, header, mask_of, noise, write_cube
+from tests.helpers import QUIET, assert_same_results, blob, daskfind, header, mask_of, noise, write_cube
 
 SHAPE = (50, 60, 70)
 DATA = noise(SHAPE) + blob(SHAPE, (25, 30, 40), peak=8, channels=10)
@@ -174,3 +175,14 @@ def test_the_papers_method_on_real_cubes(data):
             for galaxy in Table.read(data / "sofia_reference" / "wsrt_plain_cat.xml"):
                 near = np.hypot(catalogue["x"] - galaxy["x"], catalogue["y"] - galaxy["y"]) < 8
                 assert any(near & (galaxy["z_min"] < catalogue["z"]) & (catalogue["z"] < galaxy["z_max"]))
+
+
+def test_many_small_cubes_side_by_side_give_what_each_gives_alone(tmp_path):
+    shape = (40, 40, 40)
+    cubes = [noise(shape, seed) + blob(shape, (20, 10 + seed, 20), peak=9, channels=8) for seed in range(8)]
+    cubes[3][...] = np.nan
+    paths = [write_cube(tmp_path / f"c{n}.fits", cube) for n, cube in enumerate(cubes)]
+    done = daskfind("find", *paths, "-o", tmp_path / "out", "--threads", 2, "--set", "output.report=false")
+    assert (done.returncode, done.stderr.count("error"), "c3.fits" in done.stderr) == (1, 1, True)
+    assert re.findall(r"^c(\d): 1 source", done.stdout, re.M) == list("0124567")
+    assert_same_results(open_run(tmp_path / "out", "c7"), find(paths[7], settings=QUIET))
