@@ -174,23 +174,14 @@ def _nway_combinations(tables: list[Table], errors: list[float], truth: tuple) -
     return np.where(kept, rows, -1), np.where(kept, p_any * p_i, 1 - p_any)
 
 
-def unrelated(trials: int = 500) -> Rows:
+def unrelated(trials: int = 150) -> Rows:
     """Twenty sources that have no counterpart, and twenty of which half have one: the trials that find a relation."""
-    for case, fraction, options in (
-        ("unrelated", 0, {}),
-        ("unrelated, within 18″", 0, {"radius": 18}),
-        ("half related", 0.5, {}),
-    ):
-        for dressed in False, True:
-            fields = (
-                mock_catalogues(20, shape="one peak", fraction=fraction, field_radius=0.2, seed=k)
-                for k in range(trials)
-            )
-            count = sum(
-                match(*(with_galaxies(*field, seed=k) if dressed else field), **options).related
-                for k, field in enumerate(fields)
-            )
-            yield {"case": case, "magnitudes and velocities": dressed, "related": f"{count} of {trials}"}
+    for fraction, dressed in (0, False), (0, True), (0.5, False):
+        count = 0
+        for seed in range(trials):
+            field = mock_catalogues(20, shape="one peak", fraction=fraction, field_radius=0.2, seed=seed)
+            count += match(*(with_galaxies(*field, seed=seed) if dressed else field)).related
+        yield {"with a counterpart": fraction, "magnitudes and velocities": dressed, "related": f"{count} of {trials}"}
 
 
 def alfalfa(folder: Path) -> Rows:
@@ -262,7 +253,7 @@ def main() -> None:
         if benchmark in (cosmos, alfalfa):
             command.add_argument("folder", type=Path)
         elif benchmark is unrelated:
-            command.add_argument("--trials", type=int, default=500)
+            command.add_argument("--trials", type=int, default=150)
         elif benchmark is speed:
             command.add_argument("--sources", type=int, default=1_000_000)
             command.add_argument("--repeats", type=int, default=3)

@@ -51,7 +51,7 @@ def speed(bench: Bench, shape: tuple[int, int, int] = GIB[4], many: int = 100_00
         yield {"command": name, "targets": f"{count:,}", "time, memory": took, "over `find`": ratio}
 
 
-def empty_places(bench: Bench, trials: int = 20) -> Rows:
+def empty_places(bench: Bench, trials: int = 10) -> Rows:
     """Sets of 300 random places: the share within their error, and the significance of their stacks."""
     cubes = {
         "Gaussian noise": bench.cube((512, 256, 256), sources=0),

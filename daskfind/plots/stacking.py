@@ -5,6 +5,7 @@ import math
 import numpy as np
 from astropy.table import Table
 
+from daskfind.core.uncertainty import with_error
 from daskfind.plots.figure import Figure
 
 BINS_PER_WINDOW = 8
@@ -43,7 +44,7 @@ def stacked(table: Table) -> Figure:
         axes.step(velocity, binned(f"control_{name}"), where="mid", c="0.45", lw=0.8, label="empty places")
         axes.step(velocity, binned(name), where="mid", c="C0", label=f"{meta['stacked']} targets")
         unit = meta["unit"] if name == "flux" else "M☉"
-        axes.set_title(f"{meta[total]:.3g} ± {meta[f'err_{total}']:.2g} {unit}", loc="left")
+        axes.set_title(f"{with_error(meta[total], meta[f'err_{total}'])} {unit}", loc="left")
         axes.set_ylabel(f"{label} ({table[name].unit if name == 'flux' else 'M☉ per km/s'})")
     grid[0].legend(frameon=False)
     grid[-1].set_xlabel("rest-frame velocity from the target (km/s)")

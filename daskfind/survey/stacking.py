@@ -12,6 +12,7 @@ from astropy.table import Column, Table
 from daskfind.config import Config
 from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
+from daskfind.core.uncertainty import with_error
 from daskfind.io.tables import write_table
 from daskfind.survey.spectra import TARGET_FLAGS, Extraction, TargetFlag, Targets, extracted
 from daskfind.survey.spectra.averaging import Sample
@@ -103,7 +104,7 @@ def summary(table: Table) -> str:
     means["control_f_sum"] = "control", f"{meta['unit']} at {meta['controls']} empty places"
     for name, (label, unit) in means.items():
         if name in meta:
-            lines.append(f"  {label:14}{meta[name]:.4g} ± {meta[f'err_{name}']:.3g} {unit}")
+            lines.append(f"  {label:14}{with_error(meta[name], meta[f'err_{name}'])} {unit}")
     return "\n".join(lines)
 
 

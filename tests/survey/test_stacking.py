@@ -8,6 +8,7 @@ from astropy.table import Table, vstack
 
 from daskfind import DaskfindError, open_cube, stack
 from daskfind.cli import main
+from daskfind.core.uncertainty import with_error
 from daskfind.execution.cluster import connect
 from tests.helpers import blob, noise, write_cube
 
@@ -126,3 +127,9 @@ def test_one_target_has_its_own_error_and_none_is_refused(faint, targets_at):
     assert stack(faint, targets_at(faint, [(250, 70, 70)])).meta["err_f_sum"] == pytest.approx(FLUX, rel=0.25)
     with pytest.raises(DaskfindError, match="no target can be stacked: for 1, the target is in no cube"):
         stack(faint, targets_at(faint, [(250, 700, 70)]))
+
+
+def test_means_are_printed_to_the_precision_of_their_errors():
+    means = (1312.4, 204.0), (2.741e8, 4.12e7), (-0.01234, 0.0056), (3e-6, 2.5e-5), (12.34, np.nan)
+    texts = ["1,310 ± 200", "(2.74 ± 0.41)e8", "-0.0123 ± 0.0056", "(0.3 ± 2.5)e-5", "12.3 ± nan"]
+    assert [with_error(*mean) for mean in means] == texts

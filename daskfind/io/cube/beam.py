@@ -21,7 +21,17 @@ USUAL_PIXELS = 1, 50  # a smaller beam is not sampled; a larger one is rare even
 
 @dataclass(frozen=True)
 class Beam:
-    """FWHM along the axes in arcsec, position angle in degrees, and the geometric mean FWHM in pixels."""
+    """A Gaussian beam.
+
+    Attributes
+    ----------
+    major, minor : float
+        The FWHM along its axes, in arcsec.
+    pa : float
+        The position angle of the major axis, in degrees.
+    pixels : float
+        The geometric mean of the two widths, in pixels.
+    """
 
     major: float
     minor: float

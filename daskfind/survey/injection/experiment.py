@@ -15,6 +15,7 @@ from daskfind.config.schema import Changes
 from daskfind.core.errors import DaskfindError
 from daskfind.core.files import atomic, refuse_existing
 from daskfind.core.summary import html_summary
+from daskfind.core.uncertainty import with_error
 from daskfind.io.cube import open_cube
 from daskfind.io.tables import write_table
 from daskfind.measure import Calibration
@@ -91,7 +92,7 @@ class Injection:
     def _limit(self) -> str:
         if not (fit := self.function):
             return f"no function was fitted: that takes {FEWEST} galaxies found and {FEWEST} missed"
-        flux = f"{fit.flux_50:.3g} ± {fit.parameters()['err_flux_50']:.2g} {fit.unit}"
+        flux = f"{with_error(fit.flux_50, fit.parameters()['err_flux_50'])} {fit.unit}"
         return f"half complete at {flux} × (w50 / {PIVOT_KMS:g} km/s)^{fit.slope:.2f}"
 
     def _repr_html_(self) -> str:
