@@ -92,7 +92,7 @@ class Injection:
     def _limit(self) -> str:
         if not (fit := self.function):
             return f"no function was fitted: that takes {FEWEST} galaxies found and {FEWEST} missed"
-        flux = f"{with_error(fit.flux_50, fit.parameters()['err_flux_50'])} {fit.unit}"
+        flux = f"{with_error(fit.flux_50, float(fit.parameters()['err_flux_50']))} {fit.unit}"
         return f"half complete at {flux} × (w50 / {PIVOT_KMS:g} km/s)^{fit.slope:.2f}"
 
     def _repr_html_(self) -> str:
