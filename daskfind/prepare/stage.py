@@ -81,7 +81,7 @@ class Prepared:
         return np.argwhere(self.odd_pixels.flagged) if self.odd_pixels else np.empty((0, 2), int)
 
 
-@stage(version=3)
+@stage(version=4)
 def prepare(
     work: Workspace,
     cube: Cube,

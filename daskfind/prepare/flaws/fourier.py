@@ -20,8 +20,9 @@ FLOOR, PATCH = 0.15, 12
 cell is that in its square of `PATCH` cells."""
 POINT_POWER = 24.0
 """A stripe's power over that of its ring. Noise reaches it once in 10¹⁰ cells."""
-MOST_UNEVEN, LEAST_PLANES = 6.0, 6
-"""The power of noise in a cell is at most six times that of its ring, and takes six planes to measure."""
+LEAST_UNEVEN, MOST_UNEVEN, LEAST_PLANES = 1.15, 6.0, 6
+"""The power of noise in a cell is taken to lie between these multiples of its ring's, which is itself uncertain.
+It takes six planes to measure."""
 FINE_BEAMS, FINE_FLOOR = 3.0, 0.05
 """A wave shorter than three beams harms a search little, and an array's noise is uneven there. Its power counts for
 less, down to a twentieth."""
@@ -92,7 +93,7 @@ def has_point(transforms: np.ndarray, power: np.ndarray, summed: np.ndarray, bea
     drift = np.exp(1j * np.angle(np.sum(scores[2:] * np.conj(scores[:-2]), axis=0)))
     noise = np.median(np.abs(scores[2:] - drift * scores[:-2]) ** 2, axis=0) / math.log(4)
     noise *= 1 + 5 / len(power)  # among so many cells, the loud ones are those whose noise came out low
-    return bool(np.any(peaks[loud] > POINT_POWER * np.clip(noise, 1, MOST_UNEVEN)))
+    return bool(np.any(peaks[loud] > POINT_POWER * np.clip(noise, LEAST_UNEVEN, MOST_UNEVEN)))
 
 
 @lru_cache(maxsize=8)
