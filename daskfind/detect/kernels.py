@@ -19,8 +19,8 @@ WIDTHS = (1, 3, 7, 13, 21, 31, 45, 63, 89, 125, 177, 251, 355)
 The widest is 1400 km/s in the channels of an H I survey."""
 STRIDES_PER_FWHM = 2.25
 """Evaluated this often, a sky kernel loses a source 2% of its S/N on average, and a noise peak as much."""
-STRIDES_PER_WIDTH = 10
-"""Evaluated this often, a boxcar loses a flat line of its own width 2% of its S/N on average, and other lines less."""
+STRIDES_PER_WIDTH = 16
+"""Evaluated this often, a boxcar loses a flat line of its own width 1% of its S/N on average, and other lines less."""
 PASS_HALO = (48, 40, 40)
 """With replacement the kernels' halos add up. Past this size, another pass over the cube is cheaper."""
 

@@ -123,7 +123,7 @@ def _finalised(
     columns |= {name: sums[name] for name in ("flag", "x_peak", "y_peak")} | {
         "voxels": count.sum(axis=1),
         "pixels": (count**2).sum(axis=1) / count.sum(axis=1),
-        "z_peak": spectra.argmax(axis=1),
+        "z_peak": np.where(count > 0, spectra, -np.inf).argmax(axis=1),
         "kin_pa": parameters.kinematic_angle(channels, sizes[0]),
         "f_sum": sign * (spectra * calibration.width[z]).sum(axis=1),
         "err_f_sum": rms * np.sqrt(flux_variance.sum(axis=1)),

@@ -18,8 +18,9 @@ from daskfind.reliability.stage import Rated
 
 MAX_SOURCES = 2_000_000
 RELIABLE, DOUBTFUL = 0.9, 0.7
-FALSE_SOURCES, FALSE_SHARE = 0.5, 0.02
-"""Rows between those reliabilities are taken while fewer than this number, and this share, of all are likely false."""
+FALSE_SOURCES, FALSE_SHARES = 0.5, (0.007, 0.02)
+"""Rows between those reliabilities are taken while fewer than this number of all are likely false. The number is kept
+between these shares of the catalogue."""
 KEPT = ("first", *BOUNDS, "n_pix", "f_sum", "peak_snr", "peak_at", "kernel_xy", "kernel_z")
 
 
@@ -30,7 +31,7 @@ class Accepted:
     firsts: tuple[int, ...] = ()
 
 
-@stage(version=2)
+@stage(version=3)
 def select(work: Workspace, merged: Merged, rated: Rated, accepted: Accepted, settings: Select) -> Sources:
     """Number the candidates that pass, and keep only their voxels in the mask."""
     return declare_selection(work, merged, rated, accepted, settings)
@@ -54,12 +55,13 @@ def eligible(rows: np.ndarray, settings: Select) -> np.ndarray:
 
 
 def least_reliability(rated: Rated, settings: Select) -> float:
-    """The setting or, where it is unset, what the catalogue can afford: a short one may take more doubtful rows."""
+    """The setting or, where it is unset, as low as the catalogue's share of false rows can afford."""
     if settings.reliability is not None:
         return settings.reliability
     parts = (rated.rel(index)[eligible(rows, settings)] for index, rows in enumerate(rated.candidates))
     rel = -np.sort(-np.concatenate([part[part >= DOUBTFUL] for part in parts]))
-    return float(rel[np.cumsum(1 - rel) < min(FALSE_SOURCES, FALSE_SHARE * len(rel))].min(initial=RELIABLE))
+    afforded = np.clip(FALSE_SOURCES, *np.multiply(FALSE_SHARES, len(rel)))
+    return float(rel[np.cumsum(1 - rel) < afforded].min(initial=RELIABLE))
 
 
 def _select(rated: Rated, accepted: Accepted, settings: Select, _: int) -> Arrays:

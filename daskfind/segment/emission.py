@@ -23,8 +23,8 @@ from daskfind.detect.steps import KERNEL_BITS, NEGATIVE_BIT, TAG_BITS, Search, S
 ABSORPTION_SNR = 7.0
 """The least negative peak that is taken out. Taking out negative noise would raise fluxes."""
 CLEAR_SNR = 15.0
-"""At this S/N the contour lies at a fifth of the peak, which holds a galaxy's trough, so no wider kernel is needed."""
-CONTOUR_SNR, CLEAR_CONTOUR = 3.0, 2.6
+"""At this S/N the contour lies at a sixth of the peak, which holds a galaxy's trough, so no wider kernel is needed."""
+CONTOUR_SNR, CLEAR_CONTOUR = 3.2, 2.6
 """A lower contour takes in the noise peaks that touch it. That raises faint fluxes by a third, but not clear ones."""
 FADED = 0.9
 """A detection's peak that has fallen below this share of its S/N owed it to a source that has since been taken out."""
@@ -32,7 +32,7 @@ RIM_BEAMS, RIM_CHANNELS = 0.5, 1
 """What lies this near the contour of an unsmoothed cube is the beam's own wing. A sky kernel spreads as far itself."""
 CLEAR_BEAMS = 0.3
 """A clear source can afford this much more. The masks of real galaxies in fresh noise then hold 95% of their flux."""
-EDGE_LEVEL = 0.2
+EDGE_LEVEL = 0.3
 """A line ends where its spectrum falls below this share of its mean."""
 _HALVINGS = 5
 """These settle a saddle to 2% of its peak."""

@@ -1,5 +1,6 @@
 """Segmentation as jobs: regions claim voxels, tiles of one region are sewn together, and the claims are settled."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -31,7 +32,7 @@ SEGMENTED_RELIABILITY = 0.5
 """Candidates are segmented from this reliability on, so that a higher threshold only picks among stored sources."""
 
 
-@stage(version=7, reads_results=True)
+@stage(version=8, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,
@@ -96,7 +97,7 @@ def _segment(
         core = Window(*map(triple, region["core"]))
         runs["label"] += count
         parts.append(clip(runs, core))
-        for face in _beyond(core, window):
+        for face in _beyond(core, window, math.ceil(segmenter.beam)):
             beyond.append(clip(runs, face))
             faces.append((face.start, face.stop))
         tables.append(sources)
@@ -115,12 +116,12 @@ def _measurable(runs: np.ndarray, measured: Cube, positivity: bool) -> np.ndarra
     return find_runs(paint(runs, box) * (values >= (0 if positivity else -np.inf)), box)
 
 
-def _beyond(core: Window, window: Window) -> list[Window]:
-    """The layers of voxels just beyond a tile's upper faces, which are its neighbours' to give out."""
-    layers = (
-        core.shifted(step * np.array(core.shape)) & core.grown((1, 1, 1)) & window for step in np.eye(3, dtype=int)
-    )
-    return [layer for layer in layers if layer.size]
+def _beyond(core: Window, window: Window, depth: int) -> list[Window]:
+    """The layers of voxels beyond a tile's six faces, which are its neighbours' to give out."""
+    if core == window:
+        return []
+    steps, near = np.diag(core.shape), core.grown([depth] * 3) & window
+    return [layer for step in (*steps, *-steps) if (layer := core.shifted(step) & near).size]
 
 
 def _sew(claims: Claims, index: int) -> Arrays:
