@@ -9,6 +9,7 @@ from benchmarks.bench import Bench
 
 GROUPS = {
     "headline": speed.headline,
+    "wallaby": speed.wallaby,
     "many-cubes": speed.many_cubes,
     "shapes": speed.shapes,
     "features": speed.features,

@@ -22,10 +22,7 @@ LOCAL_NOISE = {"scaleNoise.enable": True, "scaleNoise.mode": "local", "scaleNois
 LOCAL_NOISE |= {"scaleNoise.windowXY": 101, "scaleNoise.windowZ": 1}
 QUIET = {"output.report": False, "output.mask_zarr": False}
 MOCKS = {
-    "beam 2.5 px, 8 km/s": {"beam": 2.5, "channel_kms": 8.0},
-    "beam 6 px, 5.5 km/s": {"beam": 6.0, "channel_kms": 5.5, "sources": 300},
-    "uneven noise": {"uneven": 1.5},
-    "stripes 0.3σ, continuum 1σ": {"stripes": 0.3, "continuum": 1.0},
+    "beam 2.5 px, 8 km/s, uneven noise": {"beam": 2.5, "channel_kms": 8.0, "uneven": 1.5},
     "stripes 1σ, continuum 1σ": {"stripes": 1.0, "continuum": 1.0},
 }
 
@@ -68,7 +65,7 @@ def _alone(truth: Table) -> Table:
 
 
 def crowds(bench: Bench) -> Rows:
-    for count in (600, 5_000, 10_000):
+    for count in (600, 10_000):
         cube = bench.cube(GIB[1], sources=count)
         truth, spent = truth_of(cube), bench.run("find", cube)
         found = {"`deep`": open_run(bench.folder / "out").catalogue}

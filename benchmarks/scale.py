@@ -5,7 +5,7 @@ import sys
 
 from astropy.io import fits
 
-from benchmarks.bench import DASKFIND, GIB, SURVEY, Bench, cached, cost
+from benchmarks.bench import DASKFIND, GIB, Bench, cached, cost
 from benchmarks.speed import Rows
 from daskfind import ingest
 from daskfind.config.presets import PLAIN
@@ -45,18 +45,8 @@ if len(sys.argv) > 4:
 
 def sizes(bench: Bench) -> Rows:
     for size, shape in GIB.items():
-        cube, row = bench.cube(shape), {"GiB": size}
-        runs = {
-            "`sofia`, survey settings": lambda c=cube: cost(*DASKFIND, "sofia", *bench.parameters(c, SURVEY)),
-            "`find`": lambda c=cube: bench.run("find", cached(c)),
-        }
-        for case, run in runs.items():
-            spent = run()
-            row[case] = f"{spent}, {spent.cpu / math.prod(shape) * 1e9:.1f} ns"
-        if size > 4:
-            cube.unlink()
-            cube.with_name(f"{cube.stem}_truth.ecsv").unlink()
-        yield row
+        spent = bench.run("find", bench.cube(shape))
+        yield {"GiB": size, "`find`": spent, "CPU time per voxel": f"{spent.cpu / math.prod(shape) * 1e9:.0f} ns"}
 
 
 def stress(bench: Bench) -> Rows:
@@ -67,7 +57,7 @@ def stress(bench: Bench) -> Rows:
     plain = (
         "--set",
         "continuum.mode=none",
-        *(f"--set={key}=false" for key in PLAIN if key.startswith(("flaws", "absorp"))),
+        *(f"--set={key}=false" for key in PLAIN if key.startswith(("flaws", "absorption"))),
     )
     yield {"Case": "`find` without flaws and absorption", "Cost": bench.run("find", cached(cube), *plain)}
 

@@ -58,8 +58,12 @@ def headline(bench: Bench) -> Rows:
         cases[f"`find`, `{preset}`"] = best(lambda preset=preset: bench.run("find", cached(cube), "--preset", preset))
     for case, ours in cases.items():
         yield {"Case": case, "daskfind": ours} | {name: beside(ours, peer) for name, peer in survey.items()}
+
+
+def wallaby(bench: Bench) -> Rows:
+    cube = bench.cube(GIB[1])
     ours, peer = translated(bench, cube, WALLABY), bench.peer(bench.sofia, cube, WALLABY)
-    yield {"Case": "`sofia`, WALLABY's settings", "daskfind": ours, "SoFiA 2.5.1": beside(ours, peer), "SoFiA AVX2": ""}
+    yield {"Case": "`sofia`, WALLABY's settings", "daskfind": ours, "SoFiA 2.5.1": beside(ours, peer)}
 
 
 def many_cubes(bench: Bench, count: int = 40) -> Rows:

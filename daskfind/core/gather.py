@@ -8,7 +8,7 @@ from daskfind.core.window import Window
 
 HELD_VOXELS = 3 * 2**23
 SLAB_VOXELS = 2**20
-READ_VOXELS, ROW_VOXELS = 2**18, 1024
+READ_VOXELS, ROW_VOXELS = 2**17, 448
 """Starting a read, and each of its rows, cost about as much as this many more voxels."""
 
 Read = Callable[[Window], np.ndarray]
