@@ -136,7 +136,7 @@ class Select(Section):
     """Which detections become the catalogue's sources."""
 
     reliability: Fraction | None = None
-    """Least reliability. Unset: 0.9, lowered towards 0.7 while few sources (half of one, or 0.7%) are expected false."""
+    """Least reliability. Unset: 0.9, lowered towards 0.7 while under half a source, or 0.7%, is expected false."""
     min_snr: NonNegativeFloat = 0.0
     """Least integrated signal-to-noise ratio of the detection, before it is segmented."""
     min_pixels: NonNegativeInt = 0

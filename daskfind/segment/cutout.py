@@ -13,6 +13,7 @@ from daskfind.core.mask import Mask, boxes_of, find_runs
 from daskfind.core.window import Window, triple
 from daskfind.detect.steps import Search
 from daskfind.merge import bright, echoes, line_boxes
+from daskfind.merge.neighbours import BRIGHT_SNR
 from daskfind.prepare.noise import estimate
 from daskfind.reliability import PeakRating
 from daskfind.segment.emission import FADED, Emission, Peak
@@ -65,8 +66,11 @@ class Segmenter:
         """
         known = self.peaks_of(detections, window)
         emission = Emission(data := _bridged(data, self.beam), self.search, window, self.beam)
-        searched = [(Window(*corners) & window).shifted(-n for n in window.start) for corners in zones.tolist()]
-        emission.take_all(list(known), searched)
+        # A peak that counts is a detection itself, unless a bright neighbour has cast doubt on it.
+        bounds = line_boxes(detections, self.search.cube.shape, self.beam)
+        boxes = np.where(detections["peak_snr"][:, None, None] < BRIGHT_SNR, bounds, zones) - window.start
+        searched = [Window(*corners) & emission.whole for corners in boxes.tolist()]
+        emission.take_all(list(known), searched, np.delete(detections["peak_snr"], [*known.values()]).max(initial=0))
         local = Window.around(emission.changed or [Window.whole((1, 1, 1))])
         box, inner = local.shifted(window.start), local.slices
         divided = divide(emission.labels[inner].copy(), emission.brightness[inner].copy(), emission.parts, self.beam)

@@ -19,6 +19,7 @@ from daskfind.detect.fused import Block
 from daskfind.detect.kernels import Kernel
 from daskfind.detect.smooth import padded, smoothed
 from daskfind.detect.steps import KERNEL_BITS, NEGATIVE_BIT, TAG_BITS, Search, Step
+from daskfind.merge.neighbours import ECHO_SHARE
 
 ABSORPTION_SNR = 7.0
 """The least negative peak that is taken out. Taking out negative noise would raise fluxes."""
@@ -85,12 +86,15 @@ class Emission:
         self.troughs: list[float] = []
         self.changed: list[Window] = []
 
-    def take_all(self, known: Sequence[Peak], zones: Sequence[Window]) -> None:
-        """Take the `known` peaks and those in all detections' `zones`, the strongest first, until none is left."""
-        # With every zone's peak known, one that is clear or the strongest is no echo, and needs no search first.
-        sure = min(CLEAR_SNR, max(known).snr) if len(known) == len(zones) else np.inf
+    def take_all(self, known: Sequence[Peak], zones: Sequence[Window], unseen: float) -> None:
+        """Take the `known` peaks and those in the `zones`, the strongest first, until none is left.
+
+        `unseen` is the highest S/N of the detections that reach into the cut-out with their peaks outside it.
+        """
+        # A peak that is clear or the strongest needs no search first, unless it may be an echo of those.
+        sure = max(min(CLEAR_SNR, max((peak.snr for peak in known), default=0)), ECHO_SHARE * unseen)
         self.take_apart([peak for peak in known if peak.snr >= sure and self.stands(peak)])
-        boxes = zones
+        boxes: Sequence[Window] = [zone for zone in zones if zone.size]
         while boxes:
             found = {peak for box in _fewer(boxes) for peak in self.peaks(box)}
             known = [peak for peak in known if self.stands(peak)]

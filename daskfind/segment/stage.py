@@ -32,7 +32,7 @@ SEGMENTED_RELIABILITY = 0.5
 """Candidates are segmented from this reliability on, so that a higher threshold only picks among stored sources."""
 
 
-@stage(version=8, reads_results=True)
+@stage(version=9, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,
@@ -83,13 +83,14 @@ def _segment(
     batch, detections, boxes, groups = (plan[0][name] for name in ("regions", "detections", "zones", "groups"))
     batch = batch[edges[index] : edges[index + 1]]
     windows = [Window(*map(triple, corners)) for corners in batch["window"]]
+    around = np.flatnonzero(touching(boxes, Window.around(windows))) if windows else np.empty(0, int)
     held = [np.empty((0, 2), np.int64)]
     parts, beyond, faces, tables, count = [], [], [], [np.empty(0, SOURCE)], 0
     for region, window, data in zip(
         batch, windows, read_each(finder.cube.read, windows, largest=WINDOW_VOXELS), strict=True
     ):
         assert data is not None
-        near = np.flatnonzero(touching(boxes, window))
+        near = around[touching(boxes[around], window)]
         runs, sources, holders = segmenter(data, window, detections[near], boxes[near], groups[near] == region["group"])
         held.append(np.column_stack([holders + count - 1, near])[holders > 0])
         if len(runs) and (positivity or np.isnan(data.min())):  # what is only blank for the search is still measured
