@@ -199,8 +199,8 @@ def _join(
 @register_jitable
 def are_alike(a: Any, b: Any) -> bool:
     """Whether two summits are bright enough, each beside the other, to be the horns of one disc."""
-    flux, peak = a["moments"][0] / b["moments"][0], a["peak"] / b["peak"]
-    return 1 / HORN_FLUX <= flux <= HORN_FLUX or 1 / HORN_PEAK <= peak <= HORN_PEAK
+    fluxes, peaks = (a["moments"][0], b["moments"][0]), (a["peak"], b["peak"])
+    return max(fluxes) < HORN_FLUX * min(fluxes) or max(peaks) < HORN_PEAK * min(peaks)
 
 
 @jit

@@ -113,8 +113,10 @@ def test_another_grid_frame_axis_and_standard_of_rest(folder):
     assert np.median(distance) < 0.01
     assert (table.meta["RADESYS"], table.meta["SPECSYS"]) == ("ICRS", "BARYCENT")
     assert all(name.startswith("daskfind J") for name in table["name"])
+    same = table["n_pix"] == whole["n_pix"][row]  # a mirrored cube's noise is sampled elsewhere, which moves some masks
     for name, ratio in {"f_sum": 0.99, "m_hi": 0.99, "w50": 1, "cz": 1, "distance": 1}.items():
-        assert np.median(table[name].quantity / whole[name].quantity[row]).value == pytest.approx(ratio, rel=2e-4)
+        ratios = table[name].quantity / whole[name].quantity[row]
+        assert np.median(ratios[same]).value == pytest.approx(ratio, rel=2e-4)
 
 
 def test_vetting_in_one_run_holds_for_all(folder):
