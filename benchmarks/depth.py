@@ -76,17 +76,18 @@ def crowds(bench: Bench) -> Rows:
 
 
 def calibration(bench: Bench) -> Rows:
-    """The true share of the candidates near each R, and how often pure noise gives a source."""
-    cube, rel, true = bench.folder / "calibration.fits", [], []
+    """The true share of the sources and of the candidates near each R, and how often pure noise gives a source."""
+    cube, rated = bench.folder / "calibration.fits", {"sources": [], "candidates": []}
     for seed in range(20, 26):
         truth = simulate(cube, GIB[1], sources=1200, snr=(2.5, 12), seed=seed, overwrite=True)
-        rows = find(cube, bench.out(), settings=QUIET).candidates.query("rel > 0.3").compute()
-        rel.append(rows.rel)
-        true.append(matches(truth, rows).any(axis=1))
-    rel, true = np.concatenate(rel), np.concatenate(true)
-    for value, width in ((0.5, 0.1), (0.7, 0.1), (0.9, 0.05)):
-        near = abs(rel - value) < width
-        yield {"Case": f"R = {value} ± {width}", "Result": f"{true[near].mean():.2f} of {near.sum()} are true"}
+        run = find(cube, bench.out(), settings=QUIET | {"select.reliability": 0.4})
+        for kind, rows in (("sources", run.catalogue), ("candidates", run.candidates.query("rel > 0.4").compute())):
+            rated[kind].append([np.asarray(rows["rel"]), matches(truth, rows).any(axis=1)])
+    for kind, parts in rated.items():
+        rel, true = np.hstack(parts)
+        for value, width in ((0.5, 0.1), (0.7, 0.1), (0.9, 0.05)):
+            near = abs(rel - value) < width
+            yield {"Case": f"{kind}, R = {value} ± {width}", "Result": f"{true[near].mean():.2f} of {near.sum()}"}
     for shape, runs in (((64, 64, 64), 60), ((200, 200, 200), 40), ((1024, 384, 384), 10)):
         spoilt = 0
         for seed in range(runs):
