@@ -110,7 +110,8 @@ class Emission:
             if self.labels[peak.place]:
                 continue
             box = Window.voxel(peak.place) if waiting[n] else self.take(peak)
-            waiting[n:] |= touching(kernels[n:], box)
+            # A peak that waits is still there, and a weaker one beside it would grow over it.
+            waiting[n:] |= touching(kernels[n:], box.grown(reach[n]) if waiting[n] else box)
             again.append(box.grown(self.footprint(Kernel(self.beam, 7), 1)) & self.whole)
         return again
 

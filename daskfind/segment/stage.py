@@ -32,7 +32,7 @@ SEGMENTED_RELIABILITY = 0.5
 """Candidates are segmented from this reliability on, so that a higher threshold only picks among stored sources."""
 
 
-@stage(version=9, reads_results=True)
+@stage(version=10, reads_results=True)
 def segment(
     work: Workspace,
     finder: Finder,

@@ -58,3 +58,10 @@ def test_a_higher_threshold_picks_among_the_same_sources(tmp_path):
     assert stored.exists()
     assert 0 < len(strict.catalogue) < len(rows)
     assert list(strict.catalogue["n_pix"]) == list(rows["n_pix"][rows["rel"] >= 0.995])
+
+
+@pytest.mark.parametrize("depth", [40, 70])
+def test_a_deep_line_against_the_nucleus_leaves_one_disc(tmp_path, depth):
+    disc = sum(blob(SHAPE, (60 + 6 * k, 36, 40 + 3 * k), peak=4, channels=14, fwhm=9) for k in range(-4, 5))
+    data = noise(SHAPE, depth) + disc - blob(SHAPE, (60, 36, 40), peak=depth, channels=24)
+    assert len(find(write_cube(tmp_path / "cube.fits", data), settings=QUIET).catalogue) == 1
